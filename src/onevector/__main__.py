@@ -1,0 +1,3 @@
+from onevector.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Corpora in, token batches out. No torch."""

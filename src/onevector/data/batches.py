@@ -1,0 +1,62 @@
+"""From rows of prepared data to the padded arrays of one step. All shapes are settled here, on the host."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from onevector.data.prepared import Split
+from onevector.data.tokenizer import END, PAD, START
+
+Array = TypeVar("Array")
+
+
+class Batch(NamedTuple, Generic[Array]):
+    source: Array  # [batch, source]     ids, then END, then PAD
+    previous: Array  # [batch, target]   START, then ids, then PAD
+    positions: Array  # [tokens]         the real places in the flattened [batch, target]
+    labels: Array  # [tokens]            the next id at each; with candidates, its place among them
+    step_tokens: int  # target tokens in this step on all devices together
+    candidates: Array | None = None  # [sampled]    the ids that a sampled softmax scores
+    log_weights: Array | None = None  # [sampled]   log of how many ids each candidate stands for
+
+
+def _padded(tokens: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[rows, longest + 1]: each row's tokens, END, then PAD."""
+    place = np.arange(int(sizes.max()) + 1)
+    real = place < sizes[:, None]
+    padded = np.where(place == sizes[:, None], END, PAD).astype(np.int64)
+    padded[real] = tokens[(starts[:, None] + place)[real]]
+    return padded
+
+
+def make_batch(split: Split, rows: np.ndarray, rank: int = 0, world: int = 1) -> Batch[np.ndarray]:
+    """This device's share of the rows. Devices split each batch, so their number does not change the gradient."""
+    mine = rows[rank::world]
+    # A device with no share must still take the step: it gets a row and no labels.
+    index = split.index[mine if len(mine) else rows[:1]]
+    source = _padded(split.tokens, index["start"], index["source"])
+    target = _padded(split.tokens, index["start"] + index["source"], index["target"])
+    previous = np.concatenate([np.full((len(index), 1), START), target[:, :-1]], axis=1)
+    previous[previous == END] = PAD
+    positions = np.flatnonzero(target[: len(mine)] != PAD)
+    step_tokens = int(split.index["target"][rows].sum()) + len(rows)
+    return Batch(source, previous, positions, target.ravel()[positions], step_tokens)
+
+
+def with_sampled_softmax(
+    batch: Batch[np.ndarray],
+    step_labels: np.ndarray,
+    vocabulary: int,
+    negatives: int,
+    rng: np.random.Generator,
+) -> Batch[np.ndarray]:
+    """Score only the step's own target ids and a sample of the rest, weighted to stand for all of them."""
+    present = np.unique(step_labels)
+    absent = np.setdiff1d(np.arange(vocabulary), present, assume_unique=True)
+    if len(absent) <= negatives:
+        return batch
+    candidates = np.concatenate([present, rng.choice(absent, negatives, replace=False)])
+    log_weights = np.zeros(len(candidates), np.float32)
+    log_weights[len(present) :] = np.log(len(absent) / negatives)
+    labels = np.searchsorted(present, batch.labels)
+    return batch._replace(labels=labels, candidates=candidates, log_weights=log_weights)

@@ -1,0 +1,86 @@
+"""A data set on the Hugging Face Hub as a corpus."""
+
+import re
+from pathlib import Path
+
+from onevector.config import DataConfig
+from onevector.data.columns import record_pairs
+from onevector.data.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Stream
+from onevector.errors import OnevectorError, describe, suggest
+from onevector.progress import log
+from onevector.storage import digest, read_json, write_json
+
+_FORMAT = 1
+_TIMEOUT_SECONDS = 10
+_USE_FILES = "To use local files, set data.path to a folder of Parquet, JSON Lines, TSV or line-aligned text."
+
+
+def open_hub(data: DataConfig) -> Corpus:
+    looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
+    if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
+        raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
+    revision = _revision(data)
+    return Corpus([data.path, revision], lambda: _download(data, revision))
+
+
+def _revision(data: DataConfig) -> str:
+    """The data set's commit. One request with a short timeout: `datasets` would retry for minutes."""
+    import huggingface_hub
+
+    remembered = Path(data.cache).expanduser() / "hub" / f"{digest(data.path)}.json"
+    try:
+        info = huggingface_hub.HfApi().dataset_info(data.path, timeout=_TIMEOUT_SECONDS)
+    except huggingface_hub.errors.RepositoryNotFoundError as error:
+        raise OnevectorError(
+            f"data.path: {data.path} is neither a local path nor a data set that you can read on the Hub. "
+            f"Check the spelling, or run `hf auth login` for a private one. {_USE_FILES}"
+        ) from error
+    except Exception as error:  # the HTTP library, and so its errors, changes between releases
+        if remembered.exists():
+            log.warning(f"The Hub does not answer, so {data.path} is used as it was when last seen.")
+            return read_json(remembered, _FORMAT, "Delete it.")["revision"]
+        raise OnevectorError(
+            f"data.path: {data.path} is no local path, and the Hub does not give it ({describe(error)}). "
+            f"Check the spelling and the network. {_USE_FILES}"
+        ) from error
+    if any(file.rfilename == f"{data.path.rpartition('/')[2]}.py" for file in info.siblings or []):
+        raise OnevectorError(f"{data.path} {SCRIPT_ADVICE}")
+    write_json(remembered, {"format": _FORMAT, "revision": info.sha})
+    return str(info.sha)
+
+
+def _download(data: DataConfig, revision: str) -> dict[str, Stream]:
+    import datasets
+
+    try:
+        config = _choose_config(datasets.get_dataset_config_names(data.path, revision=revision), data)
+        splits = datasets.load_dataset(data.path, config, revision=revision)
+    except OnevectorError:
+        raise
+    except Exception as error:
+        raise OnevectorError(
+            f"Cannot load {data.path} from the Hub ({describe(error)}). Try again. {_USE_FILES}"
+        ) from error
+    streams = {}
+    for name, records in splits.items():
+        if name in SPLIT_NAMES:
+            origin = f"{data.path} ({config}, {name})"
+            rows = enumerate((row for batch in records.data.to_batches(4096) for row in batch.to_pylist()), 1)
+            streams[SPLIT_NAMES[name]] = Stream(origin, record_pairs(rows, data, f"{origin}, row"))
+    if "train" not in streams:
+        raise OnevectorError(f"{data.path} has no train split, only {', '.join(splits)}. {_USE_FILES}")
+    return streams
+
+
+def _choose_config(names: list[str], data: DataConfig) -> str:
+    # A config's language order need not be the direction of translation.
+    pairs = [f"{data.source_lang}-{data.target_lang}", f"{data.target_lang}-{data.source_lang}"]
+    wanted = [data.hub_config] if data.hub_config else [*pairs, "default"]
+    by_lower_case = {name.lower(): name for name in names}
+    for name in wanted:
+        if name.lower() in by_lower_case:
+            return by_lower_case[name.lower()]
+    raise OnevectorError(
+        f"{data.path} has no config '{wanted[0]}'. {suggest(wanted[0], names[:300])} "
+        f"Set data.source_lang and data.target_lang, or data.hub_config. {_USE_FILES}"
+    )

@@ -1,0 +1,225 @@
+"""From a corpus to prepared data, in a stream: clean, carve, learn the tokenizer, encode."""
+
+import json
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from onevector.config import GENERATED, DataConfig, LengthUnit
+from onevector.data.alignment import AlignmentCheck
+from onevector.data.corpus import Corpus, Stream
+from onevector.data.files import open_files
+from onevector.data.generated import open_generated
+from onevector.data.hub import open_hub
+from onevector.data.languages import default_unit, length_of
+from onevector.data.prepared import FORMAT, INDEX, MANIFEST, EncodedPair, Prepared, write_tokens
+from onevector.data.splits import Carver, source_key
+from onevector.data.text import MAX_SENTENCE, Pair, tidy
+from onevector.data.tokenizer import Tokenizer
+from onevector.errors import OnevectorError
+from onevector.progress import Advance, log
+from onevector.storage import DamagedFile, digest, file_digest, locked, write_json
+
+MAX_TOKENS = 1024  # on either side of a training pair
+_HELD_OUT = ("test", "validation")
+_TOKENIZER_PAIRS = 200_000
+_CHUNK = 5000
+_TOO_LONG = f"over {MAX_SENTENCE:,} characters or {MAX_TOKENS:,} tokens"
+
+
+def prepare(data: DataConfig, advance: Advance) -> Prepared:
+    """The prepared data for these settings and this content, from the cache if it is there and whole."""
+    corpus = _open_corpus(data)
+    fingerprint = digest([FORMAT, corpus.identity, data.model_dump(exclude={"path", "cache"})])
+    home = Path(data.cache).expanduser() / fingerprint
+    folder = home / "ready"
+    # Experiments that share a corpus wait for each other here.
+    with locked(home, wait_seconds=-1):
+        if folder.exists():
+            try:
+                prepared = Prepared(folder)
+                prepared.verify()
+                return prepared
+            except DamagedFile as error:
+                log.warning(f"{error} Preparing the data again.")
+                shutil.rmtree(folder)
+        partial = home / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            partial.mkdir()
+            _Preparation(data, partial, advance).run(corpus.read())
+            partial.rename(folder)
+        except OSError as error:
+            raise OnevectorError(
+                f"Cannot prepare data in {home}: {error.strerror}. Free some space, or set data.cache."
+            ) from error
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return Prepared(folder)
+
+
+def _open_corpus(data: DataConfig) -> Corpus:
+    if data.path == GENERATED:
+        return open_generated(data.max_pairs)
+    path = Path(data.path).expanduser()
+    return open_files(path, data) if path.exists() else open_hub(data)
+
+
+class _Preparation:
+    def __init__(self, data: DataConfig, folder: Path, advance: Advance):
+        self.data, self.folder, self.advance = data, folder, advance
+        self.unit: LengthUnit = data.length_unit or default_unit(data.source_lang)
+        self.dropped: Counter[str] = Counter()
+        self.warnings: list[str] = []
+
+    def run(self, streams: dict[str, Stream]) -> None:
+        held_out = {split: self._read_given(split, streams[split]) for split in _HELD_OUT if split in streams}
+        carver = Carver(self.data.held_out, [split for split in _HELD_OUT if split not in held_out])
+        # The corpus is read once, into a file: it may be slow to read, and too large to hold.
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=self.folder) as spool:
+            count = self._spool(streams["train"], spool, carver)
+            carved = carver.carve()
+            removed = {source_key(source) for pairs in carved.values() for source, _ in pairs}
+            self._require_pairs(count and all(carved.values()), count)
+            sample = list(self._unspool(spool, removed, stride=-(-count // _TOKENIZER_PAIRS)))
+            self.advance(0, None, "learning the vocabulary")
+            tokenizer = Tokenizer.learn(sample, self.data.tokenizer)
+            del sample
+            training = self._watch_leaks(self._unspool(spool, removed), held_out)
+            write_tokens(self.folder, "train", self._encode_training(training, tokenizer, count), tokenizer)
+        index = np.fromfile(self.folder / "train.index", INDEX)
+        self._require_pairs(len(index), count)
+
+        held_out |= carved
+        tokenizer.save(self.folder)
+        write_tokens(self.folder, "validation", [self._encode(held_out["validation"], tokenizer)], tokenizer)
+        lengths = {"train": index["length"]}
+        for split in _HELD_OUT[::-1]:
+            (self.folder / f"{split}.json").write_text(json.dumps(held_out[split]), encoding="utf-8")
+            lengths[split] = np.array([length_of(source, self.unit) for source, _ in held_out[split]])
+        manifest = {
+            "format": FORMAT,
+            "unit": self.unit,
+            "tokenizer": tokenizer.kind,
+            "carved": list(carved),
+            "splits": {
+                split: {
+                    "origin": streams[split].origin if split in streams else "carved from train",
+                    **_summary(values),
+                }
+                for split, values in lengths.items()
+            },
+            "dropped": dict(+self.dropped),
+            "warnings": self.warnings,
+            "files": {file.name: file_digest(file) for file in sorted(self.folder.iterdir())},
+        }
+        write_json(self.folder / MANIFEST, manifest)
+
+    def _read_given(self, split: str, stream: Stream) -> list[Pair]:
+        """A split that the corpus brings. No filter touches it."""
+        pairs, check = [], AlignmentCheck(stream.origin)
+        for number, (source, target) in enumerate(stream.pairs, 1):
+            if max(len(source), len(target)) > MAX_SENTENCE:
+                raise OnevectorError(
+                    f"{stream.origin}, pair {number}: longer than the limit of {MAX_SENTENCE:,} "
+                    f"characters. Split or remove it; onevector never drops {split} sentences itself."
+                )
+            pairs.append((tidy(source), tidy(target)))
+            check.add(pairs[-1])
+        if not any(all(pair) for pair in pairs):
+            raise OnevectorError(
+                f"{stream.origin} holds no sentence pair. Mend it, or remove it to have a "
+                f"{split} split carved from the training text."
+            )
+        self.warnings += check.warnings()
+        return pairs
+
+    def _spool(self, stream: Stream, spool: IO[str], carver: Carver) -> int:
+        count, check = 0, AlignmentCheck(stream.origin)
+        for number, (source, target) in enumerate(islice(stream.pairs, self.data.max_pairs)):
+            if number % _CHUNK == 0:
+                self.advance(number, None, f"reading, {number:,} pairs")
+            check.add((source, target))
+            if max(len(source), len(target)) > MAX_SENTENCE:
+                self.dropped[_TOO_LONG] += 1
+            elif not all(pair := (tidy(source), tidy(target))):
+                self.dropped["an empty side"] += 1
+            else:
+                carver.offer(pair, length_of(pair[0], self.unit))
+                spool.write(f"{pair[0]}\t{pair[1]}\n")
+                count += 1
+        self.warnings += check.warnings()
+        return count
+
+    def _unspool(self, spool: IO[str], removed: set[int], stride: int = 1) -> Iterator[Pair]:
+        spool.seek(0)
+        for line in islice(spool, 0, None, stride):
+            source, target = line[:-1].split("\t")
+            if source_key(source) not in removed:
+                yield source, target
+
+    def _watch_leaks(self, training: Iterable[Pair], given: dict[str, list[Pair]]) -> Iterator[Pair]:
+        """Pass the training pairs through, and warn of held-out sources among them."""
+        unseen = {source.casefold() for pairs in given.values() for source, _ in pairs}
+        for pair in training:
+            unseen.discard(pair[0].casefold())
+            yield pair
+        for split, pairs in given.items():
+            if leaks := [n for n, (source, _) in enumerate(pairs, 1) if source.casefold() not in unseen]:
+                self.warnings.append(
+                    f"{len(leaks)} of {len(pairs)} {split} sentences also occur in training (the first is "
+                    f"pair {leaks[0]}), which flatters their scores. Remove them from the training text."
+                )
+
+    def _encode(self, pairs: list[Pair], tokenizer: Tokenizer) -> list[EncodedPair]:
+        sources, targets = [source for source, _ in pairs], [target for _, target in pairs]
+        lengths = [length_of(source, self.unit) for source in sources]
+        return list(
+            zip(tokenizer.source.encode(sources), tokenizer.target.encode(targets), lengths, strict=True)
+        )
+
+    def _encode_training(
+        self, pairs: Iterator[Pair], tokenizer: Tokenizer, count: int
+    ) -> Iterator[list[EncodedPair]]:
+        done = 0
+        while chunk := list(islice(pairs, _CHUNK)):
+            yield [pair for pair in self._encode(chunk, tokenizer) if self._keep(len(pair[0]), len(pair[1]))]
+            done += len(chunk)
+            self.advance(done, count, "encoding")
+        self.dropped["a source that is held out"] = count - done
+
+    def _keep(self, source_tokens: int, target_tokens: int) -> bool:
+        shorter, longer = sorted((source_tokens, target_tokens))
+        if longer > MAX_TOKENS:
+            self.dropped[_TOO_LONG] += 1
+        # The slack spares short pairs, whose ratios swing widely.
+        elif self.data.max_ratio and longer + 5 > self.data.max_ratio * (shorter + 5):
+            self.dropped["sides of very unequal length (data.max_ratio)"] += 1
+        else:
+            return True
+        return False
+
+    def _require_pairs(self, enough: object, usable: int) -> None:
+        if not enough:
+            dropped = "; ".join(f"{count:,} for {reason}" for reason, count in (+self.dropped).items())
+            raise OnevectorError(
+                f"{self.data.path} has too little to train and test on: {usable:,} usable pairs"
+                f"{', dropped ' + dropped if dropped else ''}. Add data, or loosen data.max_ratio; only "
+                f"sources of up to {self.data.held_out.buckets[-1]} {self.unit} (data.held_out.buckets) "
+                "can be held out."
+            )
+
+
+def _summary(lengths: np.ndarray) -> dict[str, Any]:
+    return {
+        "pairs": len(lengths),
+        "shortest": int(lengths.min()),
+        "median": int(np.median(lengths)),
+        "longest": int(lengths.max()),
+    }

@@ -1,0 +1,84 @@
+"""The stored form of prepared data: memory-mapped token arrays that every model shares."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onevector.config import LengthUnit
+from onevector.data.languages import length_of
+from onevector.data.text import Pair
+from onevector.data.tokenizer import Tokenizer
+from onevector.storage import DamagedFile, digest, file_digest, read_json
+
+FORMAT = 1
+MANIFEST = "prepared.json"
+# A pair's tokens stand together from `start`, source first. `length` is the source's, in words or characters.
+INDEX = np.dtype([("start", "<i8"), ("source", "<u2"), ("target", "<u2"), ("length", "<u2")])
+
+EncodedPair = tuple[list[int], list[int], int]  # source ids, target ids, source length
+
+
+def _token_type(tokenizer: Tokenizer) -> str:
+    return "<u2" if max(len(tokenizer.source), len(tokenizer.target)) <= 2**16 else "<u4"
+
+
+def write_tokens(folder: Path, split: str, chunks: Iterable[list[EncodedPair]], tokenizer: Tokenizer) -> None:
+    start = 0
+    with (folder / f"{split}.tokens").open("wb") as tokens, (folder / f"{split}.index").open("wb") as index:
+        for chunk in chunks:
+            ids, rows = [], []
+            for source, target, length in chunk:
+                rows.append((start + len(ids), len(source), len(target), length))
+                ids += source + target
+            tokens.write(np.array(ids, _token_type(tokenizer)).tobytes())
+            index.write(np.array(rows, INDEX).tobytes())
+            start += len(ids)
+
+
+class Split:
+    def __init__(self, index: np.ndarray, tokens: np.ndarray):
+        self.index, self.tokens = index, tokens
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+
+class Prepared:
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self.manifest: dict[str, Any] = read_json(folder / MANIFEST, FORMAT)
+        try:
+            self.unit: LengthUnit = self.manifest["unit"]
+            self.files: dict[str, str] = self.manifest["files"]
+            self.tokenizer = Tokenizer.load(folder, self.manifest["tokenizer"])
+        except KeyError as error:
+            raise DamagedFile(f"{folder / MANIFEST} is damaged: it lacks {error}.") from error
+
+    def verify(self) -> None:
+        for name, expected in self.files.items():
+            path = self.folder / name
+            if not path.exists() or file_digest(path) != expected:
+                raise DamagedFile(f"{path} is missing or damaged.")
+
+    @property
+    def training_digest(self) -> str:
+        """Changes with anything that a model learns from, and not with the test set."""
+        return digest({name: value for name, value in self.files.items() if not name.startswith("test.")})
+
+    def split(self, name: str) -> Split:
+        index = np.memmap(self.folder / f"{name}.index", INDEX, "r")
+        tokens = np.memmap(self.folder / f"{name}.tokens", _token_type(self.tokenizer), "r")
+        return Split(np.asarray(index), np.asarray(tokens))
+
+    def sentences(self, name: str) -> list[Pair]:
+        """The raw text of the validation or test split."""
+        return [
+            (source, target) for source, target in json.loads((self.folder / f"{name}.json").read_bytes())
+        ]
+
+    def lengths(self, name: str) -> np.ndarray:
+        """The source lengths of the validation or test split."""
+        return np.array([length_of(source, self.unit) for source, _ in self.sentences(name)])

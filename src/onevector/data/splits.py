@@ -1,0 +1,61 @@
+"""Validation and test splits, carved out of training text by a hash of the source."""
+
+import hashlib
+import heapq
+from bisect import bisect_left
+
+from onevector.config import HeldOutConfig
+from onevector.data.text import Pair
+
+_MOST_HELD_OUT = 0.25  # of a bucket, so that every tested length is also trained on
+
+
+def source_key(source: str) -> int:
+    """Equal for sentences that differ only in case."""
+    return int.from_bytes(hashlib.blake2b(source.casefold().encode(), digest_size=8).digest())
+
+
+class Carver:
+    """Keeps, for each length bucket, the distinct sources with the smallest hashes.
+
+    The choice does not depend on the corpus's order, and memory does not grow with its size.
+    """
+
+    def __init__(self, config: HeldOutConfig, splits: list[str]):
+        self._edges = config.buckets
+        self._quotas: dict[str, int] = {split: getattr(config, split) for split in splits}
+        # Enough candidates to tell whether a bucket can spare its whole quota.
+        self._capacity = round(sum(self._quotas.values()) / _MOST_HELD_OUT)
+        self._heaps: list[list[int]] = [[] for _ in self._edges]  # negated keys
+        self._pairs: dict[int, Pair] = {}
+
+    def offer(self, pair: Pair, length: int) -> None:
+        bucket = bisect_left(self._edges, length)
+        if bucket == len(self._edges) or not self._quotas:
+            return
+        key, heap = source_key(pair[0]), self._heaps[bucket]
+        if key in self._pairs:
+            # Of several translations keep one, by a rule that ignores order and content.
+            self._pairs[key] = min(self._pairs[key], pair, key=lambda p: (source_key(p[1]), p))
+        elif len(heap) < self._capacity:
+            heapq.heappush(heap, -key)
+            self._pairs[key] = pair
+        elif key < -heap[0]:
+            del self._pairs[-heapq.heapreplace(heap, -key)]
+            self._pairs[key] = pair
+
+    def carve(self) -> dict[str, list[Pair]]:
+        chosen: dict[str, list[int]] = {split: [] for split in self._quotas}
+        spare: list[int] = []
+        for heap in self._heaps:
+            keys = sorted(-key for key in heap)
+            for split, quota in self._quotas.items():
+                share = quota * len(heap) // self._capacity
+                chosen[split] += keys[:share]
+                keys = keys[share:]
+            spare += keys
+        # In a tiny corpus every share rounds down to nothing.
+        for keys in chosen.values():
+            if not keys and len(spare) > 1:
+                keys.append(spare.pop(0))
+        return {split: [self._pairs[key] for key in keys] for split, keys in chosen.items()}

@@ -1,0 +1,26 @@
+"""The paired bootstrap: every system is scored on the same resampled sentences."""
+
+import numpy as np
+
+from onevector.evaluation.counts import BLEU_COLUMNS, bleu
+
+_CELLS = 2_000_000  # resamples times sentences held at once
+
+
+def resampled_bleu(counts: np.ndarray, resamples: int, seed: list[int]) -> np.ndarray:
+    """[..., sentences, columns] -> [resamples, ...]. Each resample is as large as the set."""
+    *lead, size, _ = counts.shape
+    table = np.moveaxis(counts[..., BLEU_COLUMNS], -2, 0).reshape(size, -1).astype(float)
+    rng, scores = np.random.default_rng(seed), []
+    block = max(1, _CELLS // size)
+    for start in range(0, resamples, block):
+        rows = min(block, resamples - start)
+        draws = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
+        times_drawn = np.bincount(draws.ravel(), minlength=rows * size).reshape(rows, size)
+        scores.append(bleu((times_drawn @ table).reshape(rows, *lead, -1)))
+    return np.concatenate(scores)
+
+
+def interval(samples: np.ndarray) -> list[float] | None:
+    """The central 95%, or None if the statistic is undefined on any resample."""
+    return np.percentile(samples, [2.5, 97.5]).tolist() if np.isfinite(samples).all() else None

@@ -1,0 +1,96 @@
+"""What each sentence adds to BLEU and chrF. Any subset's score follows from these numbers, without the text."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from sacrebleu.metrics import BLEU, CHRF
+
+from onevector.config import LengthUnit
+from onevector.data.languages import code_of
+from onevector.errors import OnevectorError, describe
+from onevector.storage import DamagedFile, check_format, write_bytes
+
+FORMAT = 1
+FILE = "counts.npz"
+
+# The columns of a sentence's row.
+OUTPUT_LENGTH, REFERENCE_LENGTH = 0, 1
+MATCHES, TOTALS = slice(2, 6), slice(6, 10)  # of 1- to 4-grams
+BLEU_COLUMNS, CHRF_COLUMNS, CAPPED = slice(0, 10), slice(10, 28), 28
+
+
+def bleu_metric(language: str, tokenize: str | None) -> BLEU:
+    """sacreBLEU with the tokenizer that it prescribes for the language."""
+    language = code_of(language) or language
+    try:
+        return BLEU(force=True, tokenize=tokenize, trg_lang="" if tokenize else language)
+    except (RuntimeError, ImportError) as error:
+        raise OnevectorError(
+            f"BLEU for this language needs a word splitter: pip install 'sacrebleu[{(tokenize or language)[:2]}]'. "
+            "Or score characters, with evaluate.tokenize=char (for `score`, --tokenize char)."
+        ) from error
+
+
+class Counter:
+    """sacreBLEU's own sentence statistics. It has no public way to them, so tests hold these to its scores."""
+
+    def __init__(self, references: Sequence[str], language: str, tokenize: str | None):
+        self._metrics = bleu_metric(language, tokenize), CHRF()
+        for metric in self._metrics:
+            metric._ref_cache = metric._cache_references([references])
+        self.signatures = [str(metric.get_signature()) for metric in self._metrics]
+
+    def count(self, outputs: Sequence[str], capped: Sequence[bool] | None = None) -> np.ndarray:
+        """[sentences, columns]."""
+        parts = [metric._extract_corpus_statistics(outputs, None) for metric in self._metrics]
+        return np.column_stack([*parts, capped or [False] * len(outputs)]).astype(np.int32)
+
+
+def bleu(sums: np.ndarray) -> np.ndarray:
+    """Summed rows, [..., columns] -> [...]. sacreBLEU's BLEU with its default smoothing, for many sums at once."""
+    matches, totals = sums[..., MATCHES], sums[..., TOTALS]
+    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, -1))
+    precision = np.exp(np.log(smoothed / np.maximum(totals, 1)).mean(-1))
+    brevity = np.exp(np.minimum(0, 1 - sums[..., REFERENCE_LENGTH] / np.maximum(sums[..., OUTPUT_LENGTH], 1)))
+    return np.where(matches.any(-1) & totals.all(-1), 100 * brevity * precision, 0.0)
+
+
+def chrf(sums: np.ndarray) -> float:
+    """One summed row."""
+    return CHRF()._compute_f_score(sums[CHRF_COLUMNS].tolist())
+
+
+@dataclass
+class Counts:
+    lengths: np.ndarray  # [sentences], of the sources
+    systems: dict[str, np.ndarray]  # [seeds, sentences, columns]
+    unit: LengthUnit
+    signatures: list[str]  # BLEU's and chrF's
+    seeds: list[int]  # empty for outputs that were not trained here
+
+    def save(self, folder: Path) -> None:
+        about = {"format": FORMAT, "systems": list(self.systems), "unit": self.unit}
+        about |= {"signatures": self.signatures, "seeds": self.seeds}
+        content = io.BytesIO()
+        counts = np.stack(list(self.systems.values()))
+        np.savez_compressed(content, about=json.dumps(about), lengths=self.lengths, counts=counts)
+        write_bytes(folder / FILE, content.getvalue())
+
+    @classmethod
+    def load(cls, folder: Path) -> "Counts":
+        try:
+            with np.load(folder / FILE, allow_pickle=False) as file:
+                about = json.loads(str(file["about"]))
+                check_format(folder / FILE, about.get("format"), FORMAT)
+                systems = dict(zip(about["systems"], file["counts"], strict=True))
+                return cls(file["lengths"], systems, about["unit"], about["signatures"], about["seeds"])
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise DamagedFile(
+                f"{folder / FILE} is missing or damaged ({describe(error)}). Run `evaluate` or `score` again."
+            ) from error

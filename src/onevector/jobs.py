@@ -1,0 +1,143 @@
+"""One model and seed of an experiment: whether it needs work, and the work that a process does on it."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onevector.config import EvaluateConfig, Experiment
+from onevector.data.prepared import Prepared
+from onevector.data.tokenizer import UNKNOWN
+from onevector.errors import OnevectorError
+from onevector.model_dir import CARD, ENCODER_COPY, WEIGHTS, Card, recipe_of
+from onevector.models.encoders.names import encoder_file
+from onevector.models.encoders.registry import encoder_source
+from onevector.models.translator import Translator
+from onevector.progress import Advance, log
+from onevector.storage import DamagedFile, digest, read_json, write_bytes, write_json
+
+_TRANSLATIONS_FORMAT = 1
+
+
+@dataclass
+class Job:
+    name: str
+    folder: Path  # its MODEL_DIR
+    card: Card  # what the experiment asks for
+    data: Path
+    search: EvaluateConfig
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, seed {self.card.recipe.seed}"
+
+    def conflict(self) -> str | None:
+        """Why the training that the folder holds is not what is asked for, if it is not."""
+        if not (self.folder / WEIGHTS).exists() and not any(self.folder.glob("checkpoints/*.safetensors")):
+            return None
+        try:
+            changes = self.card.changes_from(Card.read(self.folder))
+        except DamagedFile:
+            return f"{self.folder} holds weights, but its {CARD} is missing or damaged."
+        return f"{self.folder} was trained before these changed: {'; '.join(changes)}." if changes else None
+
+    def is_trained(self) -> bool:
+        try:
+            return not self.conflict() and Card.read(self.folder).weights_are_whole(self.folder)
+        except DamagedFile:
+            return False
+
+    def discard(self) -> None:
+        # One rename, so that a kill cannot leave old checkpoints for new settings to resume from.
+        discarded = self.folder.with_name(".discarded")
+        shutil.rmtree(discarded, ignore_errors=True)
+        shutil.rmtree(self.folder.rename(discarded))
+
+    def lay_out(self) -> None:
+        """Make the folder self-contained, so that it translates as soon as it has weights."""
+        if (self.folder / WEIGHTS).exists() and Card.read(self.folder).outcome:
+            log.warning(f"{self.folder / WEIGHTS} is damaged, and will be made again.")
+        Prepared(self.data).tokenizer.save(self.folder)
+        if file := encoder_file(self.card.recipe.model.encoder.name):
+            write_bytes(self.folder / ENCODER_COPY, file.read_bytes())
+        self.card.write(self.folder)
+
+    def train(self, advance: Advance) -> None:
+        from onevector.training.fit import fit  # Lightning is slow to import, and translating needs none
+
+        fit(self.card, Prepared(self.data), self.folder, advance)
+
+    @property
+    def _translations_file(self) -> Path:
+        return self.folder / "translations" / f"{self.search.split}.json"
+
+    def _translations_key(self) -> str:
+        outcome = Card.read(self.folder).outcome
+        test_set = Prepared(self.data).files[f"{self.search.split}.json"]
+        settings = self.search.model_dump(include={"beam", "length_penalty", "known_words"})
+        return digest([outcome and outcome.weights, test_set, settings])
+
+    def translations(self) -> dict[str, Any] | None:
+        """The stored outputs, if they came from these weights, sentences and search settings."""
+        try:
+            stored = read_json(self._translations_file, _TRANSLATIONS_FORMAT)
+        except DamagedFile:
+            return None
+        return stored if stored.pop("check", None) == digest([self._translations_key(), stored]) else None
+
+    def translate(self, advance: Advance) -> None:
+        prepared, recipe, search = Prepared(self.data), self.card.recipe, self.search
+        # The experiment's own encoder and tokenizer: a copy in the folder may have come from anywhere.
+        translator = Translator.open(self.folder, recipe.model, prepared.tokenizer, recipe.train.accelerator)
+        decode, pairs = prepared.tokenizer.target.decode, prepared.sentences(search.split)
+        settings = search.beam, search.batch_size, search.length_penalty
+        found = translator.search([source for source, _ in pairs], *settings, advance=advance)
+        stored: dict[str, Any] = {
+            "format": _TRANSLATIONS_FORMAT,
+            "outputs": [decode(hypothesis.tokens) for hypothesis in found],
+            "capped": [hypothesis.capped for hypothesis in found],
+        }
+        if search.known_words:
+            sources = [source for source, _ in known_word_pairs(prepared, search.split)]
+            known = translator.search(sources, *settings, ban_unknown=True, advance=advance)
+            stored["known_words"] = [decode(hypothesis.tokens) for hypothesis in known]
+        text = "".join(f"{output}\n" for output in stored["outputs"])
+        write_bytes(self._translations_file.with_suffix(".txt"), text.encode())
+        write_json(self._translations_file, stored | {"check": digest([self._translations_key(), stored])})
+
+
+def known_word_pairs(prepared: Prepared, split: str) -> list[tuple[str, str]]:
+    """The pairs with no unknown word on either side."""
+    source, target = prepared.tokenizer.source, prepared.tokenizer.target
+    pairs = prepared.sentences(split)
+    return [
+        pair for pair in pairs if UNKNOWN not in source.encode([pair[0]])[0] + target.encode([pair[1]])[0]
+    ]
+
+
+def jobs_of(experiment: Experiment, prepared: Prepared, out: Path) -> list[Job]:
+    data_settings = experiment.data.model_dump(mode="json", exclude={"path", "cache"})
+    return [
+        Job(
+            name,
+            out / "models" / name / f"seed-{seed}",
+            Card(
+                tokenizer=prepared.tokenizer.kind,
+                recipe=recipe_of(system, seed, prepared.training_digest, encoder_source(system.encoder.name)),
+                data_settings=data_settings,
+            ),
+            prepared.folder,
+            experiment.evaluate,
+        )
+        for seed in experiment.seeds
+        for name, system in experiment.models.items()
+    ]
+
+
+def refuse_conflicts(jobs: list[Job]) -> None:
+    if conflicts := [conflict for job in jobs if (conflict := job.conflict())]:
+        others = f" So were {len(conflicts) - 1} more." if len(conflicts) > 2 else " So was one more."
+        raise OnevectorError(
+            f"{conflicts[0]}{others if conflicts[1:] else ''} Choose another --out to keep both, "
+            "or pass --overwrite to `run` or `train` to train the changed models again."
+        )

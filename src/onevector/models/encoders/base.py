@@ -1,0 +1,41 @@
+"""The encoder interface."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Encoded(NamedTuple):
+    states: Tensor  # [batch, source, width]  what attention may read
+    summary: Tensor  # [batch, width]          the one vector
+
+
+class Encoder(nn.Module):
+    """Subclass with `__init__(self, input_size, width, ...)`; further arguments are config options."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor, mask: Tensor) -> Encoded:
+        """x: [batch, source, input_size]. mask: [batch, source], True on real tokens, which come first."""
+        raise NotImplementedError("an encoder must define forward(self, x, mask)")
+
+
+def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
+    """[batch, source, width] -> [batch, width], over the real tokens."""
+    return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def last_real(states: Tensor, mask: Tensor) -> Tensor:
+    """[batch, source, width] -> [batch, width], at each sentence's last real token."""
+    return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
+
+
+def reverse_real(x: Tensor, mask: Tensor) -> Tensor:
+    """Reverse each sentence of [batch, source, size], and leave its padding at the end."""
+    batch, source = mask.shape
+    position = torch.arange(source, device=x.device)
+    mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - position, position)  # [batch, source]
+    rows = mirrored + source * torch.arange(batch, device=x.device)[:, None]
+    return x.flatten(0, 1).index_select(0, rows.flatten()).view_as(x)

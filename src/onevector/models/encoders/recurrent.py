@@ -1,0 +1,60 @@
+"""The classic encoders: the summary is the state after reading the whole sentence."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from onevector.config import Init
+from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_real
+from onevector.models.recurrence import recurrent_layer, run_layer
+
+
+class _Recurrent(Encoder):
+    cell: str
+
+    def __init__(
+        self,
+        input_size: int,
+        width: int,
+        layers: PositiveInt = 1,
+        directions: Literal[1, 2] = 2,
+        reverse: bool = False,
+        init: Init = "chrono",
+        shortcut: bool = False,
+    ):
+        super().__init__()
+        if width % directions:
+            raise ValueError("two directions need an even width")
+        if reverse and directions == 2:
+            raise ValueError("reverse needs directions: 1, since two directions already read both ways")
+        self.backwards = [reverse, True][:directions]
+        # One module for each direction: a bidirectional one needs packing, which turns off oneDNN.
+        self.layers = nn.ModuleList(
+            recurrent_layer(self.cell, size, width // directions, init)
+            for size in [input_size] + [width] * (layers - 1)
+            for _ in range(directions)
+        )
+        self.shortcut = nn.Linear(input_size, width) if shortcut else None
+
+    def forward(self, x: Tensor, mask: Tensor) -> Encoded:
+        states, layers = x, iter(self.layers)
+        for _ in range(len(self.layers) // len(self.backwards)):
+            outputs, finals = [], []
+            for backwards, layer in zip(self.backwards, layers, strict=False):
+                output = run_layer(layer, reverse_real(states, mask) if backwards else states)  # type: ignore[arg-type]
+                finals.append(last_real(output, mask))
+                outputs.append(reverse_real(output, mask) if backwards else output)
+            states = torch.cat(outputs, -1)  # [batch, source, width]
+        if self.shortcut:
+            states = states + self.shortcut(x)
+        return Encoded(states, torch.cat(finals, -1))
+
+
+class LSTM(_Recurrent):
+    cell = "lstm"
+
+
+class GRU(_Recurrent):
+    cell = "gru"

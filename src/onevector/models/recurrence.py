@@ -1,0 +1,41 @@
+"""One recurrent layer, as encoders and the decoder both build it."""
+
+import torch
+from torch import Tensor, nn
+
+from onevector.config import Init
+
+CELLS: dict[str, type[nn.LSTM | nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
+LONGEST_MEMORY = 30  # steps, for chrono initialisation
+
+
+def chrono_biases(size: int) -> Tensor:
+    """Gate biases whose memories last from 1 to LONGEST_MEMORY steps (Tallec and Ollivier 2018)."""
+    return torch.empty(size).uniform_(1, LONGEST_MEMORY).log()
+
+
+@torch.no_grad()
+def recurrent_layer(cell: str, input_size: int, size: int, init: Init) -> nn.LSTM | nn.GRU:
+    layer = CELLS[cell](input_size, size, batch_first=True)
+    _, recurrent_weight, input_bias, recurrent_bias = layer.parameters()
+    if init == "orthogonal":
+        for gate in recurrent_weight.split(size):
+            nn.init.orthogonal_(gate)
+    elif init == "chrono":
+        recurrent_bias.zero_()
+        # In both cells the second gate keeps the old state. The LSTM's first lets the input in.
+        input_bias[size : 2 * size] = chrono_biases(size)
+        if cell == "lstm":
+            input_bias[:size] = -input_bias[size : 2 * size]
+    return layer
+
+
+def run_layer(
+    layer: nn.LSTM | nn.GRU, x: Tensor, start: Tensor | tuple[Tensor, Tensor] | None = None
+) -> Tensor:
+    """[batch, time, input] -> [batch, time, size] through the fused kernel (oneDNN or cuDNN).
+
+    Always in float32: autocast may give cuDNN's recurrences float16, which needs loss scaling.
+    """
+    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+        return layer(x.float(), start)[0]

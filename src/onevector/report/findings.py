@@ -1,0 +1,65 @@
+"""What the numbers say, in sentences that stay true when they show no effect."""
+
+from onevector.evaluation.buckets import THIN
+from onevector.evaluation.results import Comparison, Interval, Results, SystemScores
+
+FLOOR = 5  # BLEU on short sentences, below which a model has barely learned to read its source
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    return "–" if value is None else f"{value:.{digits}f}"
+
+
+def span(ci: Interval, digits: int = 1) -> str:
+    return f"{ci[0]:.{digits}f} to {ci[1]:.{digits}f}" if ci else "–"
+
+
+def findings(results: Results) -> list[str]:
+    sentences = [_retention(name, system, results.unit) for name, system in results.systems.items()]
+    return sentences + [_verdict(pair) for pair in results.comparisons if pair.retention.value is not None]
+
+
+def _retention(name: str, system: SystemScores, unit: str) -> str:
+    retention = system.retention
+    short, long = retention.short, retention.long
+    for part in (short, long):
+        if not part.n:
+            return f"{name} has no retention: there are no test sentences of {part.label} {unit}."
+    text = f"{name} scores {number(short.bleu)} BLEU on {short.label} {unit} and {number(long.bleu)} on {long.label}"
+    if retention.value is not None:
+        text += f", a retention of {retention.value:.2f}"
+    if (short.bleu or 0) < FLOOR:
+        return text + ". That is at the floor, so its curve cannot show a bottleneck."
+    if short.thin or long.thin or not retention.ci:
+        return text + ", on too few sentences to judge."
+    text += f" (95%: {span(retention.ci, 2)})"
+    return text + ("." if retention.ci[1] < 1 else ": no clear loss with length.")
+
+
+def _verdict(pair: Comparison) -> str:
+    gain = pair.retention
+    evidence = f"difference {gain.value:+.2f}" + (f", paired 95%: {span(gain.ci, 2)}" if gain.ci else "")
+    if not gain.significant:
+        return f"The retentions of {pair.system} and {pair.baseline} cannot be told apart ({evidence})."
+    side = "higher" if (gain.value or 0) > 0 else "lower"
+    return f"Retention is {side} for {pair.system} than for {pair.baseline} ({evidence})."
+
+
+def caveats(results: Results) -> list[str]:
+    systems = list(results.systems.values())
+    notes = []
+    if results.equal_buckets:
+        notes.append(
+            "The test set was drawn evenly from the length buckets, so its overall BLEU gives long "
+            "sentences another weight than the corpus does."
+        )
+    if any(bucket.thin and bucket.n for bucket in systems[0].buckets):
+        notes.append(f"* marks a bucket of fewer than {THIN} sentences, whose score is mostly noise.")
+    for name, system in results.systems.items():
+        if system.capped:
+            notes.append(f"{system.capped:g} outputs of {name} ran on until the search's length cap.")
+    if len(systems[0].training) == 1:
+        notes.append(
+            "One seed was trained: the intervals cover the choice of test sentences, not training luck."
+        )
+    return notes

@@ -1,0 +1,71 @@
+"""The folder that a command writes to: whose it is, its config.yaml, and its results."""
+
+import platform
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from onevector import config_file
+from onevector.config import Experiment
+from onevector.errors import OnevectorError
+from onevector.evaluation import counts, results
+from onevector.report import page
+from onevector.storage import DamagedFile, check_format, write_bytes
+
+CONFIG = "config.yaml"
+_LIBRARIES = ["onevector", "torch", "lightning", "sentencepiece", "sacrebleu", "numpy"]
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def claim_for_experiment(out: Path) -> None:
+    """Refuse a folder in which a run would write over something that no run made."""
+    if (out / CONFIG).exists():
+        tree = config_file.parse(config_file.read_text(out / CONFIG), str(out / CONFIG))
+        if not isinstance(tree, dict) or not isinstance(tree.get("provenance"), dict):
+            raise _taken(out / CONFIG)
+        check_format(out / CONFIG, tree["provenance"].get("format"), config_file.FORMAT)
+    else:
+        _refuse_any(out, results.FILE, page.PAGE, page.CSV)
+
+
+def claim_for_scores(out: Path) -> None:
+    """`score` may replace its own earlier results, but not an experiment's or a stranger's."""
+    try:
+        if any(system.training for system in results.Results.load(out).systems.values()):
+            raise _taken(out / results.FILE)
+    except DamagedFile:
+        if not (out / counts.FILE).exists():
+            _refuse_any(out, results.FILE, page.PAGE, page.CSV)
+
+
+def _refuse_any(out: Path, *names: str) -> None:
+    for name in names:
+        if (out / name).exists():
+            raise _taken(out / name)
+
+
+def _taken(path: Path) -> OnevectorError:
+    return OnevectorError(
+        f"{path} is not this command's own, and would be written over. Choose another --out."
+    )
+
+
+def write_config(out: Path, experiment: Experiment, provenance: dict[str, Any]) -> None:
+    write_bytes(out / CONFIG, config_file.dump(experiment, {"versions": versions()} | provenance).encode())
+
+
+def publish(out: Path, sentence_counts: counts.Counts, summary: results.Results) -> None:
+    sentence_counts.save(out)
+    summary.save(out)
+    page.write_report(summary, out)
+
+
+def withdraw_results(out: Path) -> None:
+    """Results of a model that is gone must not outlive it."""
+    for name in (results.FILE, counts.FILE, page.PAGE, page.CSV):
+        (out / name).unlink(missing_ok=True)
+    shutil.rmtree(out / page.FIGURES, ignore_errors=True)
