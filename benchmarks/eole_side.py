@@ -110,9 +110,7 @@ class Eole:
                 **self._hardware(),
             },
         }
-        reports = re.findall(
-            r"bsz: *\d+/ *(\d+)/ *\d+; *\d+/ *(\d+) tok/s", self._call("train", config, name)
-        )
+        reports = re.findall(r"bsz: *\d+/ *(\d+)/ *\d+; *\d+/ *(\d+) tok/s", self._call("train", config, name))
         tokens = [int(batch) * REPORT_EVERY for batch, _ in reports[1:]]
         seconds = sum(count / int(speed) for count, (_, speed) in zip(tokens, reports[1:], strict=True))
         seconds_a_step = seconds / (len(tokens) * REPORT_EVERY)
@@ -122,9 +120,7 @@ class Eole:
         """Beam-5 translations, and the seconds that Eole says they took once its model was loaded."""
         vocabulary = self.prepared.tokenizer.source
         source, output = self.folder / f"{name}.input", self.folder / f"{name}.output"
-        source.write_text(
-            "".join(" ".join(map(vocabulary.token, ids)) + "\n" for ids in vocabulary.encode(sources))
-        )
+        source.write_text("".join(" ".join(map(vocabulary.token, ids)) + "\n" for ids in vocabulary.encode(sources)))
         config = {
             "model_path": str(self.folder / name),
             "src": str(source),

@@ -74,7 +74,5 @@ def score(
 
     files = {name: Path(path) for name, path in outputs.items()}
     settings = {"buckets": buckets, "short": short, "long": long, "tokenize": tokenize}
-    results = score_files(
-        Path(source), Path(reference), files, Path(out) if out else None, length_unit, settings
-    )
+    results = score_files(Path(source), Path(reference), files, Path(out) if out else None, length_unit, settings)
     return results.model_dump(mode="json")

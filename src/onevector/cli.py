@@ -40,8 +40,8 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             list[str] | None,
             Argument(
                 metavar="[EXPERIMENT] [key=value]...",
-                help="A YAML file or a bundled name (demo, the default; encoders, multi30k, europarl, "
-                "europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
+                help="A YAML file or a bundled name (demo, the default; encoders, width, length, cost, multi30k, "
+                "europarl, europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
             ),
         ] = None,
         out: Annotated[Path | None, Option(help="The run's folder.", show_default="runs/EXPERIMENT")] = None,
@@ -52,7 +52,7 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         from onevector import config_file
 
         overrides = list(arguments or [])
-        named = overrides and ("=" not in overrides[0] or os.path.isfile(overrides[0]))  # noqa: PTH113
+        named = overrides and ("=" not in overrides[0] or os.path.isfile(overrides[0]))
         path = config_file.find(overrides.pop(0) if named else "demo")
         experiment, out = config_file.load(path, overrides), out or config_file.default_out(path)
 
@@ -62,9 +62,7 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             _close_with(results, out)
 
 
-_add_stage(
-    "run", "Prepare, train, evaluate and report. Run again, it skips what is done and resumes the rest."
-)
+_add_stage("run", "Prepare, train, evaluate and report. Run again, it skips what is done and resumes the rest.")
 _add_stage("prepare", "Read, split and tokenise the corpus.")
 _add_stage("train", "Train the models, preparing the data first if need be.")
 _add_stage("evaluate", "Translate the test set with the trained models, score it by length, and report.")
@@ -72,7 +70,7 @@ _add_stage("evaluate", "Translate the test set with the trained models, score it
 
 def _close_with(results: "Results", out: Path) -> None:
     from onevector.report.page import PAGE
-    from onevector.report.tables import print_summary
+    from onevector.report.terminal import print_summary
 
     print_summary(results)
     print(f"\nReport: {out / PAGE}")
@@ -103,16 +101,10 @@ def report(
 
 @app.command()
 def translate(
-    model_dir: Annotated[
-        Path, Argument(metavar="MODEL_DIR", help="Such as runs/demo/models/attention/seed-1.")
-    ],
+    model_dir: Annotated[Path, Argument(metavar="MODEL_DIR", help="Such as runs/demo/models/attention/seed-1.")],
     beam: Annotated[int, Option(min=1, max=1000, help="1 is greedy search.")] = 5,
-    batch_size: Annotated[
-        int, Option(min=1, help="Sentences at a time; it does not change the output.")
-    ] = 64,
-    trust_code: Annotated[
-        bool, Option("--trust-code", help="Run the custom encoder that the model names.")
-    ] = False,
+    batch_size: Annotated[int, Option(min=1, help="Sentences at a time; it does not change the output.")] = 64,
+    trust_code: Annotated[bool, Option("--trust-code", help="Run the custom encoder that the model names.")] = False,
 ) -> None:
     """Translate standard input to standard output, one line for each line."""
     from onevector.api import load
@@ -149,7 +141,7 @@ def score(
         splits = [(system[:i], system[i + 1 :]) for i in range(1, len(system)) if system[i] == "="]
         if not splits:
             raise OnevectorError(f"'{system}' is not NAME=FILE. Write it like mine=output.txt.")
-        name, file = next((split for split in splits if os.path.exists(split[1])), splits[0])  # noqa: PTH110
+        name, file = next((split for split in splits if os.path.exists(split[1])), splits[0])
         if name in files:
             raise OnevectorError(f"Two systems are named '{name}'. Give each its own name.")
         files[name] = Path(file).expanduser()
@@ -159,12 +151,8 @@ def score(
 
 @app.command("check-encoder")
 def check_encoder(
-    spec: Annotated[
-        str, Argument(metavar="SPEC", help="A built-in's name, file.py:Class or pkg.module:Class.")
-    ],
-    options: Annotated[
-        list[str] | None, Argument(metavar="[option=value]...", help="The encoder's options.")
-    ] = None,
+    spec: Annotated[str, Argument(metavar="SPEC", help="A built-in's name, file.py:Class or pkg.module:Class.")],
+    options: Annotated[list[str] | None, Argument(metavar="[option=value]...", help="The encoder's options.")] = None,
 ) -> None:
     """Check an encoder against the interface, and say what is wrong with it."""
     from onevector.config import EncoderConfig
@@ -206,6 +194,4 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(
-            f"Error: {place}{error.strerror or error}. Check the path, its permissions and the free space."
-        )
+        sys.exit(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the free space.")

@@ -45,6 +45,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Language = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]+$")]
 LengthUnit = Literal["words", "characters"]
 Init = Literal["chrono", "orthogonal", "uniform"]
+Study = Literal["joined", "loss", "probe", "path", "cost"]
 TENS = [10, 20, 30, 40, 50, 60, 70, 80]
 
 
@@ -61,7 +62,7 @@ class Section(BaseModel):
 
 class TokenizerConfig(Section):
     kind: Literal["sentencepiece", "words"] = "sentencepiece"
-    size: int = Field(4000, ge=8, le=1_000_000)
+    size: int = Field(default=4000, ge=8, le=1_000_000)
 
 
 class HeldOutConfig(Section):
@@ -71,13 +72,14 @@ class HeldOutConfig(Section):
 
 
 class DataConfig(Section):
-    path: str = Field(GENERATED, min_length=1)
+    path: str = Field(default=GENERATED, min_length=1)
     source_lang: Language = "en"
     target_lang: Language = "fr"
     hub_config: str | None = None
     columns: tuple[PositiveInt | str, PositiveInt | str] | None = None
     max_pairs: PositiveInt | None = None
     max_ratio: Annotated[float, Field(gt=1)] | None = 2.0
+    joins: Share = 0.0
     length_unit: LengthUnit | None = None
     tokenizer: TokenizerConfig = TokenizerConfig()
     held_out: HeldOutConfig = HeldOutConfig()
@@ -113,13 +115,13 @@ class ModelConfig(Section):
     decoder_size: PositiveInt | None = None
     decoder_init: Init = "uniform"
     maxout: PositiveInt | None = None
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 class CurriculumConfig(Section):
     start: PositiveInt = 14
     until: Share = 0.85
-    short_bias: NonNegativeFloat = Field(1.0, le=10)
+    short_bias: NonNegativeFloat = Field(default=1.0, le=10)
 
 
 class SampledSoftmaxConfig(Section):
@@ -167,7 +169,7 @@ class ScoreConfig(Section):
     buckets: Edges = TENS
     short: Span | None = None
     long: Span | None = None
-    resamples: int = Field(1000, ge=10, le=100_000)
+    resamples: int = Field(default=1000, ge=10, le=100_000)
     tokenize: Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"] | None = None
 
     @model_validator(mode="after")
@@ -179,10 +181,15 @@ class ScoreConfig(Section):
 
 class EvaluateConfig(ScoreConfig):
     split: Literal["test", "validation"] = "test"
-    beam: int = Field(5, ge=1, le=1000)
-    length_penalty: NonNegativeFloat = Field(1.0, le=5)
+    beam: int = Field(default=5, ge=1, le=1000)
+    length_penalty: NonNegativeFloat = Field(default=1.0, le=5)
     batch_size: PositiveInt = 64
     known_words: bool = False
+    examples: list[Annotated[str, Field(min_length=1, max_length=2000)]] | None = None
+
+    @property
+    def search(self) -> dict[str, Any]:
+        return {"beam": self.beam, "batch_size": self.batch_size, "length_penalty": self.length_penalty}
 
 
 class System(ModelConfig):
@@ -201,7 +208,8 @@ class Experiment(Section):
     train: TrainConfig = TrainConfig()
     models: dict[Annotated[str, AfterValidator(_folder_name)], System] = Field(min_length=1)
     evaluate: EvaluateConfig = EvaluateConfig()
-    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field([1], min_length=1)
+    studies: list[Study] = []
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default=[1], min_length=1)
 
     @field_validator("seeds")
     @classmethod

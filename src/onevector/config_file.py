@@ -29,9 +29,7 @@ Tree = dict[str, Any]
 def bundled() -> dict[str, Path]:
     package = Path(__file__).parent
     in_wheel, in_checkout = package / "configs", package.parents[1] / "configs"
-    return {
-        file.stem: file for file in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))
-    }
+    return {file.stem: file for file in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))}
 
 
 def find(name: str | Path) -> Path:
@@ -40,9 +38,7 @@ def find(name: str | Path) -> Path:
         return path
     if str(name) in bundled():
         return bundled()[str(name)]
-    raise OnevectorError(
-        f"{name} is neither a YAML file nor a bundled experiment. {suggest(str(name), bundled())}"
-    )
+    raise OnevectorError(f"{name} is neither a YAML file nor a bundled experiment. {suggest(str(name), bundled())}")
 
 
 def default_out(path: Path) -> Path:
@@ -55,9 +51,7 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Experiment:
     if tree is None:
         tree = {}
     if not isinstance(tree, dict):
-        raise OnevectorError(
-            f"{path}, line 1: an experiment is a mapping, with keys such as data and models."
-        )
+        raise OnevectorError(f"{path}, line 1: an experiment is a mapping, with keys such as data and models.")
     if isinstance(provenance := tree.pop("provenance", None), dict):
         check_format(path, provenance.get("format"), FORMAT)
     _anchor_paths(tree, path.parent)
@@ -76,9 +70,7 @@ def read_text(path: Path) -> str:
     for line in read_lines(path):
         lines.append(line)
         if (size := size + len(line) + 1) > MAX_SIZE:
-            raise OnevectorError(
-                f"{path} is past the limit of {MAX_SIZE:,} characters. Is it really a config?"
-            )
+            raise OnevectorError(f"{path} is past the limit of {MAX_SIZE:,} characters. Is it really a config?")
     return "\n".join(lines)
 
 
@@ -91,9 +83,7 @@ def parse(text: str, name: str) -> Any:
     try:
         depth = 0
         for event in _yaml().parse(text):
-            depth += isinstance(event, events.CollectionStartEvent) - isinstance(
-                event, events.CollectionEndEvent
-            )
+            depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise OnevectorError(
                     f"{name}, line {event.start_mark.line + 1}: nested past the limit of {MAX_DEPTH} levels."
@@ -103,14 +93,8 @@ def parse(text: str, name: str) -> Any:
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = str(getattr(error, "problem", error)).partition(" with value")[0]
-        remedy = (
-            "Keep one of them."
-            if "duplicate" in problem
-            else "Mend the YAML: indent with spaces, quote text."
-        )
-        raise OnevectorError(
-            f"{name}{f', line {mark.line + 1}' if mark else ''}: {problem}. {remedy}"
-        ) from error
+        remedy = "Keep one of them." if "duplicate" in problem else "Mend the YAML: indent with spaces, quote text."
+        raise OnevectorError(f"{name}{f', line {mark.line + 1}' if mark else ''}: {problem}. {remedy}") from error
 
 
 def _count_values(root: nodes.Node | None, name: str) -> None:
@@ -143,12 +127,7 @@ def _anchor_paths(tree: Tree, folder: Path) -> None:
     """A path in a file is relative to that file if something is there, and else to the working folder."""
     data, models = tree.get("data"), tree.get("models")
     path = data.get("path") if isinstance(data, dict) else None
-    if (
-        isinstance(data, dict)
-        and isinstance(path, str)
-        and path != GENERATED
-        and os.path.exists(folder / path)
-    ):  # noqa: PTH110
+    if isinstance(data, dict) and isinstance(path, str) and path != GENERATED and os.path.exists(folder / path):
         data["path"] = str(folder / path)
     for section in [tree.get("model"), *(models.values() if isinstance(models, dict) else [])]:
         encoder = _encoder_of(section)
@@ -168,9 +147,7 @@ def _encoder_of(section: Any) -> Tree:
 def apply_override(tree: Tree, override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals or not key or key.count(".") > MAX_DEPTH:
-        raise OnevectorError(
-            f"'{override[:80]}' is not an override. Write key=value, as in train.steps=1000."
-        )
+        raise OnevectorError(f"'{override[:80]}' is not an override. Write key=value, as in train.steps=1000.")
     value = text if key.endswith(_PLAIN_TEXT) else parse(text, override[:80])
     *parents, last = key.split(".")
     section = tree
@@ -194,17 +171,13 @@ def _overlay(base: Any, top: Any) -> Any:
 
 def _resolve(tree: Tree) -> Tree:
     """Lay each entry of `models` over the shared `model` and `train`."""
-    tree = {
-        key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields
-    }
+    tree = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
     model, models = tree.get("model", {}), tree.get("models")
     if isinstance(model, dict) and isinstance(models, dict):
         for section in [model, *models.values()]:
             _encoder_of(section)
         shared = model | {"train": tree.get("train", {})}
-        tree["models"] = {
-            name: _overlay(shared, {} if entry is None else entry) for name, entry in models.items()
-        }
+        tree["models"] = {name: _overlay(shared, {} if entry is None else entry) for name, entry in models.items()}
     return tree
 
 

@@ -1,24 +1,24 @@
-"""The stages in order: prepare, train, evaluate, report. Each skips what is finished and resumes what is not."""
+"""The stages in order: prepare, train, evaluate, report. Each skips what is done and resumes the rest."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import torch
 
 from onevector import run_folder
-from onevector.config import GENERATED, Experiment
+from onevector.config import Experiment
 from onevector.data.prepare import prepare
 from onevector.data.prepared import Prepared
 from onevector.data.schedule import usable_rows
 from onevector.errors import OnevectorError
+from onevector.evaluate import collect
 from onevector.evaluation.buckets import THIN, buckets_of
-from onevector.evaluation.counts import Counter, Counts, bleu, bleu_metric
-from onevector.evaluation.results import Results, Scores, Training, summarise
-from onevector.hardware import core_count, launched_ranks
-from onevector.jobs import Job, jobs_of, known_word_pairs, refuse_conflicts
-from onevector.model_dir import Card
+from onevector.evaluation.counts import bleu_metric
+from onevector.evaluation.results import Results
+from onevector.hardware import computing, core_count, launched_ranks
+from onevector.jobs import Job, jobs_of, refuse_conflicts
 from onevector.models.encoders.check import check_shapes
 from onevector.models.translator import pick_device
 from onevector.progress import bars, log
@@ -73,22 +73,18 @@ class _Run:
         # give the same weights.
         models = len(experiment.models) * len(experiment.seeds)
         self.workers = min(models, train.workers or (core_count() if self.device.type == "cpu" else 1))
-        self.threads = train.threads or max(
-            1, core_count() // (train.devices if train.devices > 1 else self.workers)
-        )
+        self.threads = train.threads or max(1, core_count() // (train.devices if train.devices > 1 else self.workers))
 
     def _check_devices(self) -> None:
         train, world = self.experiment.train, launched_ranks()[1]
         if (world > 1 or train.num_nodes > 1) and world != train.devices * train.num_nodes:
             raise OnevectorError(
                 f"train.devices={train.devices} on train.num_nodes={train.num_nodes} needs "
-                f"{train.devices * train.num_nodes} processes, but {world} started. Give torchrun or srun one "
-                "process for each device, and set these keys to match."
+                f"{train.devices * train.num_nodes} processes, but {world} started. Give torchrun or srun "
+                "one process for each device, and set these keys to match."
             )
         if self.device.type == "cuda" and train.devices > torch.cuda.device_count():
-            raise OnevectorError(
-                f"train.devices is {train.devices}, but there are {torch.cuda.device_count()} GPUs."
-            )
+            raise OnevectorError(f"train.devices is {train.devices}, but there are {torch.cuda.device_count()} GPUs.")
 
     def prepare(self) -> Prepared:
         with bars() as add_bar:
@@ -100,6 +96,8 @@ class _Run:
                 f"  {name}: {split['pairs']:,} pairs of {split['shortest']} to {split['longest']} {unit}, "
                 f"median {split['median']} ({split['origin']})"
             )
+        if manifest["joins"]:
+            log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")
         for reason, count in manifest["dropped"].items():
             log.info(f"  dropped from training: {count:,} for {reason}")
         index = prepared.split("train").index
@@ -120,7 +118,7 @@ class _Run:
         return prepared
 
     def write_config(self, prepared: Prepared) -> None:
-        facts = {key: prepared.manifest[key] for key in ("splits", "dropped", "warnings")}
+        facts = {key: prepared.manifest[key] for key in ("splits", "joins", "dropped", "warnings")}
         data = {"fingerprint": prepared.folder.parent.name} | facts
         run_folder.write_config(self.out, self.experiment, {"device": self.device.type, "data": data})
 
@@ -153,62 +151,22 @@ class _Run:
         for job in jobs:
             if not job.is_trained():
                 raise OnevectorError(f"{job.folder} holds no finished model. Run `train` or `run` first.")
-        tasks = [
-            Task(f"Translating with {job.label}", job.translate) for job in jobs if not job.translations()
-        ]
+        tasks = [Task(f"Translating with {job.label}", job.translate) for job in jobs if not job.translations()]
         run_side_by_side(tasks, self.workers, self.threads)
-
-        experiment, settings = self.experiment, self.experiment.evaluate
-        by_name = {name: [job for job in jobs if job.name == name] for name in experiment.models}
-        stored = {name: [job.translations() or {} for job in own] for name, own in by_name.items()}
-        counter = self._counter(prepared.sentences(settings.split))
-        systems = {
-            name: np.stack([counter.count(seed["outputs"], seed["capped"]) for seed in seeds])
-            for name, seeds in stored.items()
-        }
-        counts = Counts(
-            prepared.lengths(settings.split), systems, prepared.unit, counter.signatures, experiment.seeds
-        )
-        results = summarise(counts, settings)
-        for name, system in results.systems.items():
-            for job in by_name[name]:
-                outcome, recipe = Card.read(job.folder).outcome, job.card.recipe
-                assert outcome
-                system.parameters = outcome.parameters
-                system.training.append(
-                    Training(seed=recipe.seed, steps=recipe.train.steps, **outcome.model_dump())
-                )
-            if settings.known_words:
-                system.known_words = self._known_words(
-                    prepared, [seed["known_words"] for seed in stored[name]]
-                )
-        results.about = self._about(prepared)
-        results.equal_buckets = settings.split in prepared.manifest["carved"]
+        self._study([job for job in jobs if job.card.recipe.seed == self.experiment.seeds[0]])
+        with computing(self.threads):
+            counts, results, examples = collect(self.experiment, prepared, jobs)
         self.write_config(prepared)
-        run_folder.publish(self.out, counts, results)
+        run_folder.publish(self.out, counts, results, examples)
         return results
 
-    def _counter(self, pairs: list[tuple[str, str]]) -> Counter:
-        references = [reference for _, reference in pairs]
-        return Counter(references, self.experiment.data.target_lang, self.experiment.evaluate.tokenize)
-
-    def _known_words(self, prepared: Prepared, outputs_by_seed: list[list[str]]) -> Scores:
-        pairs = known_word_pairs(prepared, self.experiment.evaluate.split)
-        if not pairs:
-            return Scores(n=0)
-        counter = self._counter(pairs)
-        sums = np.stack([counter.count(outputs).sum(0) for outputs in outputs_by_seed])
-        return Scores(n=len(pairs), bleu=float(bleu(sums).mean()))
-
-    def _about(self, prepared: Prepared) -> dict[str, str]:
-        data, settings, splits = self.experiment.data, self.experiment.evaluate, prepared.manifest["splits"]
-        corpus = f"{Path(data.path).name}, {data.source_lang} to {data.target_lang}"
-        return {
-            "Data": f"{'The generated language' if data.path == GENERATED else corpus}: "
-            f"{splits['train']['pairs']:,} training pairs, {splits[settings.split]['pairs']:,} "
-            f"{settings.split} sentences",
-            "Vocabulary": f"{len(prepared.tokenizer.target):,} target tokens ({prepared.tokenizer.kind})",
-            "Search": f"beam {settings.beam}, length penalty {settings.length_penalty:g}",
-            "Versions": ", ".join(f"{name} {version}" for name, version in run_folder.versions().items()),
-            "To repeat": f"onevector run {run_folder.CONFIG}, with the {run_folder.CONFIG} beside this page",
-        }
+    def _study(self, jobs: list[Job]) -> None:
+        shared: list[Task] = []
+        timed: list[Task] = []
+        for name in dict.fromkeys(self.experiment.studies):
+            for job in jobs:
+                if not job.measurement(name):
+                    task = Task(f"The {name} study of {job.name}", partial(job.study, name))
+                    (timed if name == "cost" else shared).append(task)
+        run_side_by_side(shared, self.workers, self.threads)
+        run_here(timed, self.threads)  # with the machine to itself

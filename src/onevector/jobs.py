@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onevector.config import EvaluateConfig, Experiment
+from onevector.config import Experiment, Study
 from onevector.data.prepared import Prepared
 from onevector.data.tokenizer import UNKNOWN
 from onevector.errors import OnevectorError
@@ -15,8 +15,9 @@ from onevector.models.encoders.registry import encoder_source
 from onevector.models.translator import Translator
 from onevector.progress import Advance, log
 from onevector.storage import DamagedFile, digest, read_json, write_bytes, write_json
+from onevector.studies import STUDIES, Subject
 
-_TRANSLATIONS_FORMAT = 1
+_STORED_FORMAT = 1  # of translations and studies
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Job:
     folder: Path  # its MODEL_DIR
     card: Card  # what the experiment asks for
     data: Path
-    search: EvaluateConfig
+    experiment: Experiment
 
     @property
     def label(self) -> str:
@@ -67,52 +68,66 @@ class Job:
 
         fit(self.card, Prepared(self.data), self.folder, advance)
 
-    @property
-    def _translations_file(self) -> Path:
-        return self.folder / "translations" / f"{self.search.split}.json"
+    def translator(self) -> Translator:
+        # The experiment's own encoder and tokenizer: a copy in the folder may have come from anywhere.
+        recipe = self.card.recipe
+        return Translator.open(self.folder, recipe.model, Prepared(self.data).tokenizer, recipe.train.accelerator)
 
-    def _translations_key(self) -> str:
-        outcome = Card.read(self.folder).outcome
-        test_set = Prepared(self.data).files[f"{self.search.split}.json"]
-        settings = self.search.model_dump(include={"beam", "length_penalty", "known_words"})
-        return digest([outcome and outcome.weights, test_set, settings])
+    def _check(self, content: dict[str, Any]) -> str:
+        """Ties what a model has computed to the weights, sentences and settings that it came from."""
+        outcome, evaluate = Card.read(self.folder).outcome, self.experiment.evaluate
+        test_set = Prepared(self.data).files[f"{evaluate.split}.json"]
+        used = {"beam", "length_penalty"} | ({"tokenize", "resamples"} if "numbers" in content else {"known_words"})
+        return digest([outcome and outcome.weights, test_set, evaluate.model_dump(include=used), content])
 
-    def translations(self) -> dict[str, Any] | None:
-        """The stored outputs, if they came from these weights, sentences and search settings."""
+    def _stored(self, name: str) -> dict[str, Any] | None:
         try:
-            stored = read_json(self._translations_file, _TRANSLATIONS_FORMAT)
+            content = read_json(self.folder / name, _STORED_FORMAT)
         except DamagedFile:
             return None
-        return stored if stored.pop("check", None) == digest([self._translations_key(), stored]) else None
+        return content if content.pop("check", None) == self._check(content) else None
+
+    def _store(self, name: str, content: dict[str, Any]) -> None:
+        content = {"format": _STORED_FORMAT} | content
+        write_json(self.folder / name, content | {"check": self._check(content)})
+
+    def translations(self) -> dict[str, Any] | None:
+        return self._stored(f"translations/{self.experiment.evaluate.split}.json")
 
     def translate(self, advance: Advance) -> None:
-        prepared, recipe, search = Prepared(self.data), self.card.recipe, self.search
-        # The experiment's own encoder and tokenizer: a copy in the folder may have come from anywhere.
-        translator = Translator.open(self.folder, recipe.model, prepared.tokenizer, recipe.train.accelerator)
-        decode, pairs = prepared.tokenizer.target.decode, prepared.sentences(search.split)
-        settings = search.beam, search.batch_size, search.length_penalty
-        found = translator.search([source for source, _ in pairs], *settings, advance=advance)
+        prepared, translator, evaluate = Prepared(self.data), self.translator(), self.experiment.evaluate
+        decode, pairs = prepared.tokenizer.target.decode, prepared.sentences(evaluate.split)
+        found = translator.search([source for source, _ in pairs], **evaluate.search, advance=advance)
         stored: dict[str, Any] = {
-            "format": _TRANSLATIONS_FORMAT,
             "outputs": [decode(hypothesis.tokens) for hypothesis in found],
             "capped": [hypothesis.capped for hypothesis in found],
         }
-        if search.known_words:
-            sources = [source for source, _ in known_word_pairs(prepared, search.split)]
-            known = translator.search(sources, *settings, ban_unknown=True, advance=advance)
+        if evaluate.known_words:
+            sources = [source for source, _ in known_word_pairs(prepared, evaluate.split)]
+            known = translator.search(sources, **evaluate.search, ban_unknown=True, advance=advance)
             stored["known_words"] = [decode(hypothesis.tokens) for hypothesis in known]
         text = "".join(f"{output}\n" for output in stored["outputs"])
-        write_bytes(self._translations_file.with_suffix(".txt"), text.encode())
-        write_json(self._translations_file, stored | {"check": digest([self._translations_key(), stored])})
+        write_bytes(self.folder / f"translations/{evaluate.split}.txt", text.encode())
+        self._store(f"translations/{evaluate.split}.json", stored)
+
+    def measurement(self, study: Study) -> dict[str, Any] | None:
+        return self._stored(f"studies/{study}.json")
+
+    def study(self, study: Study, advance: Advance) -> None:
+        advance(0, None, "")
+        data, evaluate = self.experiment.data, self.experiment.evaluate
+        found = STUDIES[study](Subject(self.translator(), self.card.recipe, Prepared(self.data), data, evaluate))
+        if found is None:
+            log.warning(f"There are too few sentences for the {study} study of {self.name}. Use more data.")
+        self._store(f"studies/{study}.json", {"numbers": found and found.model_dump(mode="json")})
+        advance(1, 1, "")
 
 
 def known_word_pairs(prepared: Prepared, split: str) -> list[tuple[str, str]]:
     """The pairs with no unknown word on either side."""
     source, target = prepared.tokenizer.source, prepared.tokenizer.target
     pairs = prepared.sentences(split)
-    return [
-        pair for pair in pairs if UNKNOWN not in source.encode([pair[0]])[0] + target.encode([pair[1]])[0]
-    ]
+    return [pair for pair in pairs if UNKNOWN not in source.encode([pair[0]])[0] + target.encode([pair[1]])[0]]
 
 
 def jobs_of(experiment: Experiment, prepared: Prepared, out: Path) -> list[Job]:
@@ -127,7 +142,7 @@ def jobs_of(experiment: Experiment, prepared: Prepared, out: Path) -> list[Job]:
                 data_settings=data_settings,
             ),
             prepared.folder,
-            experiment.evaluate,
+            experiment,
         )
         for seed in experiment.seeds
         for name, system in experiment.models.items()

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from onevector.config import HARDWARE_KEYS, ModelConfig, System, TrainConfig
 from onevector.errors import OnevectorError
 from onevector.models.encoders.names import encoder_file, in_file
-from onevector.storage import DamagedFile, file_digest, read_json, write_json
+from onevector.storage import DamagedFile, file_digest, read_record, write_json
 
 FORMAT = 1
 CARD = "model.json"
@@ -76,13 +76,7 @@ class Card(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
-        remedy = "A MODEL_DIR looks like runs/demo/models/attention/seed-1."
-        try:
-            return cls(**read_json(folder / CARD, FORMAT, remedy))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            place = ".".join(map(str, problem["loc"]))
-            raise DamagedFile(f"{folder / CARD} is damaged at {place}: {problem['msg']}.") from error
+        return read_record(cls, folder / CARD, FORMAT, "A MODEL_DIR looks like runs/demo/models/attention/seed-1.")
 
     def write(self, folder: Path) -> None:
         write_json(folder / CARD, self.model_dump(mode="json"))

@@ -1,7 +1,6 @@
 """The folder that a command writes to: whose it is, its config.yaml, and its results."""
 
 import platform
-import shutil
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,11 @@ from typing import Any
 from onevector import config_file
 from onevector.config import Experiment
 from onevector.errors import OnevectorError
-from onevector.evaluation import counts, results
+from onevector.evaluation import counts, examples, results
 from onevector.report import page
+from onevector.report.page import CONFIG
 from onevector.storage import DamagedFile, check_format, write_bytes
 
-CONFIG = "config.yaml"
 _LIBRARIES = ["onevector", "torch", "lightning", "sentencepiece", "sacrebleu", "numpy"]
 
 
@@ -29,7 +28,7 @@ def claim_for_experiment(out: Path) -> None:
             raise _taken(out / CONFIG)
         check_format(out / CONFIG, tree["provenance"].get("format"), config_file.FORMAT)
     else:
-        _refuse_any(out, results.FILE, page.PAGE, page.CSV)
+        _refuse_any(out, results.FILE, examples.FILE, page.PAGE)
 
 
 def claim_for_scores(out: Path) -> None:
@@ -39,7 +38,7 @@ def claim_for_scores(out: Path) -> None:
             raise _taken(out / results.FILE)
     except DamagedFile:
         if not (out / counts.FILE).exists():
-            _refuse_any(out, results.FILE, page.PAGE, page.CSV)
+            _refuse_any(out, results.FILE, examples.FILE, page.PAGE)
 
 
 def _refuse_any(out: Path, *names: str) -> None:
@@ -49,23 +48,22 @@ def _refuse_any(out: Path, *names: str) -> None:
 
 
 def _taken(path: Path) -> OnevectorError:
-    return OnevectorError(
-        f"{path} is not this command's own, and would be written over. Choose another --out."
-    )
+    return OnevectorError(f"{path} is not this command's own, and would be written over. Choose another --out.")
 
 
 def write_config(out: Path, experiment: Experiment, provenance: dict[str, Any]) -> None:
     write_bytes(out / CONFIG, config_file.dump(experiment, {"versions": versions()} | provenance).encode())
 
 
-def publish(out: Path, sentence_counts: counts.Counts, summary: results.Results) -> None:
-    sentence_counts.save(out)
+def publish(out: Path, numbers: counts.Counts, summary: results.Results, shown: examples.Examples) -> None:
+    numbers.save(out)
+    shown.save(out)
     summary.save(out)
     page.write_report(summary, out)
 
 
 def withdraw_results(out: Path) -> None:
     """Results of a model that is gone must not outlive it."""
-    for name in (results.FILE, counts.FILE, page.PAGE, page.CSV):
+    for name in (results.FILE, counts.FILE, examples.FILE, page.PAGE):
         (out / name).unlink(missing_ok=True)
-    shutil.rmtree(out / page.FIGURES, ignore_errors=True)
+    page.remove_drawings(out)

@@ -15,6 +15,7 @@ from onevector.data.languages import default_unit, guess_language, length_of
 from onevector.data.text import read_aligned, read_outputs
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import Counter, Counts
+from onevector.evaluation.examples import FIRST_IN_BUCKET, Example, Examples, first_in_each_bucket
 from onevector.evaluation.results import Results, resummarise, summarise
 from onevector.progress import log
 from onevector.report.page import write_report
@@ -23,9 +24,7 @@ from onevector.storage import locked
 
 def _settings(given: dict[str, Any], base: ScoreConfig) -> ScoreConfig:
     try:
-        return ScoreConfig(
-            **base.model_dump() | {key: value for key, value in given.items() if value is not None}
-        )
+        return ScoreConfig(**base.model_dump() | {key: value for key, value in given.items() if value is not None})
     except ValidationError as error:
         raise OnevectorError(first_problem(error, ScoreConfig)[1]) from error
 
@@ -57,15 +56,22 @@ def score_files(
     unit = unit or default_unit(guess_language(sources))
     counter = Counter(references, guess_language(references), settings.tokenize)
     systems = {name: counter.count(own)[None] for name, own in lines.items()}
-    counts = Counts(
-        np.array([length_of(line, unit) for line in sources]), systems, unit, counter.signatures, []
-    )
+    counts = Counts(np.array([length_of(line, unit) for line in sources]), systems, unit, counter.signatures, [])
     results = summarise(counts, settings)
     results.about = {"Data": f"{source.name} and {reference.name}: {len(pairs):,} sentences"}
     if out:
         with locked(out):
             run_folder.claim_for_scores(out)
-            run_folder.publish(out, counts, results)
+            examples = [
+                Example(
+                    length=counts.lengths[row],
+                    source=sources[row],
+                    reference=references[row],
+                    outputs={name: own[row] for name, own in lines.items()},
+                )
+                for row in first_in_each_bucket(counts.lengths, settings.buckets)
+            ]
+            run_folder.publish(out, counts, results, Examples(rule=FIRST_IN_BUCKET, examples=examples))
     return results
 
 
@@ -76,9 +82,7 @@ def redraw(folder: Path, given: dict[str, Any]) -> Results:
         if settings != results.settings:
             counts = Counts.load(folder)
             if list(counts.systems) != list(results.systems):
-                raise OnevectorError(
-                    f"The counts and results in {folder} disagree. Run `evaluate` or `score` again."
-                )
+                raise OnevectorError(f"The counts and results in {folder} disagree. Run `evaluate` or `score` again.")
             results = resummarise(results, counts, settings)
             results.save(folder)
         write_report(results, folder)

@@ -3,14 +3,18 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
+from pydantic import BaseModel, ValidationError
 
 from onevector.errors import OnevectorError
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 def write_bytes(path: Path, content: bytes, keep_as: Path | None = None) -> None:
@@ -36,7 +40,10 @@ def write_bytes(path: Path, content: bytes, keep_as: Path | None = None) -> None
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_bytes(path, (json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode())
+    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+    # A list of numbers goes on one line. No string can match: it would hold its line breaks escaped.
+    text = re.sub(r"\[\n[\s\d.,eE+nul-]+\]", lambda found: "".join(found[0].split()).replace(",", ", "), text)
+    write_bytes(path, f"{text}\n".encode())
 
 
 class DamagedFile(OnevectorError):
@@ -61,6 +68,15 @@ def read_json(path: Path, known_format: int, remedy: str = "") -> dict[str, Any]
         raise DamagedFile(f"{path} is damaged: {error}. {remedy}".strip()) from error
     check_format(path, content.get("format") if isinstance(content, dict) else None, known_format)
     return content
+
+
+def read_record(kind: type[Record], path: Path, known_format: int, remedy: str) -> Record:
+    try:
+        return kind(**read_json(path, known_format, remedy))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise DamagedFile(f"{path} is damaged at {place}: {problem['msg']}. {remedy}") from error
 
 
 def digest(content: Any) -> str:

@@ -20,9 +20,7 @@ from onevector.hardware import computing, tune_memory
 from onevector.progress import Advance, bars, log
 
 # Ctrl-C reaches every process of the terminal; only the parent should answer it.
-_START = (
-    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); import onevector.workers as w; w.serve()"
-)
+_START = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); import onevector.workers as w; w.serve()"
 
 
 class Task(NamedTuple):

@@ -24,10 +24,7 @@ def find_columns(names: Sequence[str], data: DataConfig, place: str) -> tuple[in
         found = [_of_language(names, language) for language in (data.source_lang, data.target_lang)]
         if not all(found):
             found = [[i for i, name in enumerate(names) if _words(name) & set(role)] for role in _ROLES]
-            found = [
-                [i for i in hits if names[i] in role] or hits
-                for hits, role in zip(found, _ROLES, strict=True)
-            ]
+            found = [[i for i in hits if names[i] in role] or hits for hits, role in zip(found, _ROLES, strict=True)]
     if not all(found) or found[0] == found[1]:
         return None
     for hits in found:

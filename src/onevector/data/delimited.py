@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from onevector.config import DataConfig
 from onevector.data.columns import find_columns, missing_columns
@@ -51,7 +52,7 @@ def _rows(path: Path, lines: Iterable[str], delimiter: str, quoted: bool) -> Ite
     too_long = "x" * (MAX_ROW + 1)
     # The csv module would end a row at a lone CR.
     safe = (too_long if len(line) > MAX_ROW else line.replace("\r", " ") + "\n" for line in lines)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(safe, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
     number = 1
     try:

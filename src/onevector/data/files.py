@@ -42,10 +42,16 @@ def _plain_name(file: Path) -> str:
 def _aligned_key(file: Path, language: str) -> tuple[Path, str] | None:
     """What the two files of an aligned pair share, if this one is named for `language`."""
     name = _plain_name(file)
-    if re.search(r"(?<![a-z.])[._]?[a-z]{2}-[a-z]{2}\.txt$|\.[a-z]{2}-[a-z]{2}\.txt$", name):
+    if re.search(r"(?<![a-z])[a-z]{2}-[a-z]{2}\.txt$", name):
         return None  # `train.en-fr.txt` is a table of both languages
     match = re.fullmatch(rf"(.*[._-]|){re.escape(language)}(?:\.txt)?", name)
     return (file.parent, match[1]) if match else None
+
+
+def _is_table(file: Path) -> bool:
+    name = _plain_name(file)
+    third_language = re.search(r"[._]([a-z]{2})\.txt$", name)  # `train.de.txt` beside the two that we read
+    return Path(name).suffix in _TABLES and not (third_language and code_of(third_language[1]))
 
 
 def _parts(files: list[Path], data: DataConfig) -> list[Part]:
@@ -58,11 +64,7 @@ def _parts(files: list[Path], data: DataConfig) -> list[Part]:
         for side, key in zip(sides, keys, strict=True):
             if key and side.setdefault(key, file) != file:
                 raise _two_copies(side[key], file)
-        name = Path(_plain_name(file))
-        other_language = (
-            name.suffix == ".txt" and code_of(re.split("[._]", name.stem)[-1]) and "." in name.stem
-        )
-        if not any(keys) and name.suffix in _TABLES and not (other_language and "-" not in name.stem):
+        if not any(keys) and _is_table(file):
             tables.append((file,))
     for side, other, language in zip(sides, sides[::-1], languages[::-1], strict=True):
         for key in sorted(side.keys() - other.keys()):
@@ -74,17 +76,13 @@ def _parts(files: list[Path], data: DataConfig) -> list[Part]:
 
 
 def _two_copies(first: Path, second: Path) -> OnevectorError:
-    return OnevectorError(
-        f"{first} and {second} may be two copies of the same text. Move one out of the folder."
-    )
+    return OnevectorError(f"{first} and {second} may be two copies of the same text. Move one out of the folder.")
 
 
 def _file_parts(file: Path, data: DataConfig) -> list[Part]:
     languages = (data.source_lang, data.target_lang)
     keys = {_aligned_key(file, language) for language in languages} - {None}
-    family = [
-        f for f in sorted(file.parent.iterdir()) if any(_aligned_key(f, lang) in keys for lang in languages)
-    ]
+    family = [f for f in sorted(file.parent.iterdir()) if any(_aligned_key(f, lang) in keys for lang in languages)]
     if parts := _parts(family or [file], data):
         return parts
     if file.suffix.lower() == ".py":
@@ -119,9 +117,8 @@ def _folder_splits(folder: Path, data: DataConfig) -> dict[str, list[Part]]:
     for first, *others in splits.values():
         for other in others:
             suffixes = {Path(_plain_name(part[0])).suffix for part in (first, other)}
-            if len(suffixes) > 1 or first[0].with_name(_plain_name(first[0])) == other[0].with_name(
-                _plain_name(other[0])
-            ):
+            unpacked = {part[0].with_name(_plain_name(part[0])) for part in (first, other)}
+            if len(suffixes) > 1 or len(unpacked) == 1:
                 raise _two_copies(first[0], other[0])
     return splits
 

@@ -1,6 +1,7 @@
 """From a corpus to prepared data, in a stream: clean, carve, learn the tokenizer, encode."""
 
 import json
+import random
 import shutil
 import tempfile
 from collections import Counter
@@ -17,6 +18,7 @@ from onevector.data.corpus import Corpus, Stream
 from onevector.data.files import open_files
 from onevector.data.generated import open_generated
 from onevector.data.hub import open_hub
+from onevector.data.joins import joined_pairs
 from onevector.data.languages import default_unit, length_of
 from onevector.data.prepared import FORMAT, INDEX, MANIFEST, EncodedPair, Prepared, write_tokens
 from onevector.data.splits import Carver, source_key
@@ -77,6 +79,8 @@ class _Preparation:
         self.unit: LengthUnit = data.length_unit or default_unit(data.source_lang)
         self.dropped: Counter[str] = Counter()
         self.warnings: list[str] = []
+        self.joins = 0
+        self.usual_ratio = 1.0
 
     def run(self, streams: dict[str, Stream]) -> None:
         held_out = {split: self._read_given(split, streams[split]) for split in _HELD_OUT if split in streams}
@@ -90,6 +94,7 @@ class _Preparation:
             sample = list(self._unspool(spool, removed, stride=-(-count // _TOKENIZER_PAIRS)))
             self.advance(0, None, "learning the vocabulary")
             tokenizer = Tokenizer.learn(sample, self.data.tokenizer)
+            self.usual_ratio = self._usual_ratio(sample[:: -(-len(sample) // _CHUNK)], tokenizer)
             del sample
             training = self._watch_leaks(self._unspool(spool, removed), held_out)
             write_tokens(self.folder, "train", self._encode_training(training, tokenizer, count), tokenizer)
@@ -115,6 +120,7 @@ class _Preparation:
                 }
                 for split, values in lengths.items()
             },
+            "joins": self.joins,
             "dropped": dict(+self.dropped),
             "warnings": self.warnings,
             "files": {file.name: file_digest(file) for file in sorted(self.folder.iterdir())},
@@ -180,23 +186,27 @@ class _Preparation:
     def _encode(self, pairs: list[Pair], tokenizer: Tokenizer) -> list[EncodedPair]:
         sources, targets = [source for source, _ in pairs], [target for _, target in pairs]
         lengths = [length_of(source, self.unit) for source in sources]
-        return list(
-            zip(tokenizer.source.encode(sources), tokenizer.target.encode(targets), lengths, strict=True)
-        )
+        return list(zip(tokenizer.source.encode(sources), tokenizer.target.encode(targets), lengths, strict=True))
 
-    def _encode_training(
-        self, pairs: Iterator[Pair], tokenizer: Tokenizer, count: int
-    ) -> Iterator[list[EncodedPair]]:
-        done = 0
+    def _encode_training(self, pairs: Iterator[Pair], tokenizer: Tokenizer, count: int) -> Iterator[list[EncodedPair]]:
+        done, rng = 0, random.Random(0)
         while chunk := list(islice(pairs, _CHUNK)):
-            yield [pair for pair in self._encode(chunk, tokenizer) if self._keep(len(pair[0]), len(pair[1]))]
+            kept = [pair for pair in self._encode(chunk, tokenizer) if self._keep(len(pair[0]), len(pair[1]))]
+            joined = joined_pairs(kept, self.data, rng)
+            self.joins += len(joined)
+            yield kept + joined
             done += len(chunk)
             self.advance(done, count, "encoding")
         self.dropped["a source that is held out"] = count - done
 
+    def _usual_ratio(self, pairs: list[Pair], tokenizer: Tokenizer) -> float:
+        """Target tokens for each source token, which for some languages is far from 1."""
+        encoded = self._encode(pairs, tokenizer)
+        return float(np.median([max(1, len(target)) / max(1, len(source)) for source, target, _ in encoded]))
+
     def _keep(self, source_tokens: int, target_tokens: int) -> bool:
-        shorter, longer = sorted((source_tokens, target_tokens))
-        if longer > MAX_TOKENS:
+        shorter, longer = sorted((source_tokens * self.usual_ratio, target_tokens))
+        if max(source_tokens, target_tokens) > MAX_TOKENS:
             self.dropped[_TOO_LONG] += 1
         # The slack spares short pairs, whose ratios swing widely.
         elif self.data.max_ratio and longer + 5 > self.data.max_ratio * (shorter + 5):

@@ -29,7 +29,8 @@ def write_tokens(folder: Path, split: str, chunks: Iterable[list[EncodedPair]], 
     start = 0
     with (folder / f"{split}.tokens").open("wb") as tokens, (folder / f"{split}.index").open("wb") as index:
         for chunk in chunks:
-            ids, rows = [], []
+            ids: list[int] = []
+            rows = []
             for source, target, length in chunk:
                 rows.append((start + len(ids), len(source), len(target), length))
                 ids += source + target
@@ -75,9 +76,7 @@ class Prepared:
 
     def sentences(self, name: str) -> list[Pair]:
         """The raw text of the validation or test split."""
-        return [
-            (source, target) for source, target in json.loads((self.folder / f"{name}.json").read_bytes())
-        ]
+        return [(source, target) for source, target in json.loads((self.folder / f"{name}.json").read_bytes())]
 
     def lengths(self, name: str) -> np.ndarray:
         """The source lengths of the validation or test split."""

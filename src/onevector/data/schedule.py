@@ -73,9 +73,7 @@ class Schedule:
         for step in range(self._config.steps):
             allowed = weights
             if step < growing_steps:
-                limit = (
-                    curriculum.start + (self._sizes[common] - curriculum.start) * (step / growing_steps) ** 2
-                )
+                limit = curriculum.start + (self._sizes[common] - curriculum.start) * (step / growing_steps) ** 2
                 allowed = weights * (self._sizes <= max(limit, self._sizes[0]))
             yield int(rng.choice(len(allowed), p=allowed / allowed.sum()))
 

@@ -59,8 +59,7 @@ def stream_lines(stream: IO[bytes], name: str, limit: int, keep_long: bool = Fal
         line = unicodedata.normalize("NFC", raw.lstrip("\ufeff").rstrip("\r\n"))
         if len(line) > limit and not keep_long:
             raise OnevectorError(
-                f"{name}, line {number}: longer than the limit of {limit:,} characters. "
-                "Split it into shorter lines."
+                f"{name}, line {number}: longer than the limit of {limit:,} characters. Split it into shorter lines."
             )
         yield line
 

@@ -35,7 +35,8 @@ class Vocabulary(ABC):
     def decode(self, ids: Sequence[int]) -> str: ...
 
     @abstractmethod
-    def token(self, token_id: int) -> str: ...
+    def tokens(self, ids: Sequence[int]) -> list[str]:
+        """Each id as text, with a leading space where a word starts."""
 
 
 class Pieces(Vocabulary):
@@ -79,8 +80,9 @@ class Pieces(Vocabulary):
     def decode(self, ids: Sequence[int]) -> str:
         return self._processor.decode(list(ids))
 
-    def token(self, token_id: int) -> str:
-        return self._processor.id_to_piece(token_id)
+    def tokens(self, ids: Sequence[int]) -> list[str]:
+        shown = {UNKNOWN: UNKNOWN_TEXT, END: f" {_SPECIALS[END]}"}
+        return [shown.get(i) or self._processor.id_to_piece(i).replace("\u2581", " ") for i in ids]
 
 
 class Words(Vocabulary):
@@ -115,10 +117,14 @@ class Words(Vocabulary):
         return [[self._ids.get(word, UNKNOWN) for word in self._split(sentence)] for sentence in sentences]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return re.sub(f" ?{_JOINER} ?", "", " ".join(map(self.token, ids)))
+        return "".join(self.tokens(ids)).lstrip()
 
-    def token(self, token_id: int) -> str:
-        return self._words[token_id]
+    def tokens(self, ids: Sequence[int]) -> list[str]:
+        words = [self._words[token_id] for token_id in ids]
+        return [
+            " " * (not before.endswith(_JOINER) and not word.startswith(_JOINER)) + word.strip(_JOINER)
+            for before, word in zip(["", *words], words, strict=False)
+        ]
 
 
 class Tokenizer:

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from onevector.config import LengthUnit, ScoreConfig
 from onevector.evaluation.bootstrap import interval, resampled_bleu
 from onevector.evaluation.buckets import THIN, Bucket, buckets_of, retention_ranges
 from onevector.evaluation.counts import CAPPED, OUTPUT_LENGTH, REFERENCE_LENGTH, Counts, bleu, chrf
-from onevector.storage import DamagedFile, read_json, write_json
+from onevector.evaluation.measurements import Studies
+from onevector.storage import read_record, write_json
 
 FORMAT = 1
 FILE = "results.json"
@@ -20,6 +21,7 @@ Interval = list[float] | None
 
 class Scores(BaseModel):
     n: int
+    mean_length: float | None = None
     bleu: float | None = None
     ci: Interval = None
     chrf: float | None = None
@@ -44,8 +46,14 @@ class Retention(BaseModel):
     long: BucketScores
 
 
+class Halving(BaseModel):
+    value: float | None  # the length at which BLEU is half of the first bucket's; None if it never is
+    ci: Interval
+
+
 class Curve(Scores):
     buckets: list[BucketScores]
+    halving: Halving
     retention: Retention
 
 
@@ -61,11 +69,21 @@ class Training(BaseModel):
     tokens_by_length: list[int]
 
 
-class SystemScores(Curve):
-    seeds: dict[str, Curve] = {}  # each seed's own, when there are several
+class TrainedHere(BaseModel):
+    """What is known of a system beyond its outputs, when an experiment trained it."""
+
+    encoder: str | None = None
+    attention: str | None = None
+    width: int | None = None
+    max_length: int | None = None
     parameters: int | None = None
     known_words: Scores | None = None
     training: list[Training] = []
+    studies: Studies = Studies()  # of the first seed's model
+
+
+class SystemScores(TrainedHere, Curve):
+    seeds: dict[str, Curve] = {}  # each seed's own, when there are several
 
 
 class Difference(BaseModel):
@@ -101,11 +119,7 @@ class Results(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Results":
         remedy = "Name the --out folder of a finished `run`, `evaluate` or `score`."
-        try:
-            return cls(**read_json(folder / FILE, FORMAT, remedy))
-        except ValidationError as error:
-            place = ".".join(map(str, error.errors()[0]["loc"]))
-            raise DamagedFile(f"{folder / FILE} is damaged at {place}. {remedy}") from error
+        return read_record(cls, folder / FILE, FORMAT, remedy)
 
 
 class _Subset:
@@ -113,8 +127,10 @@ class _Subset:
 
     def __init__(self, counts: Counts, bucket: Bucket, resamples: int):
         self.bucket = bucket
-        rows = np.stack(list(counts.systems.values()))[:, :, bucket.holds(counts.lengths)]
+        inside = bucket.holds(counts.lengths)
+        rows = np.stack(list(counts.systems.values()))[:, :, inside]
         self.size = rows.shape[2]
+        self.mean_length = counts.lengths[inside].sum() / max(1, self.size)
         self.sums = rows.sum(2)  # [systems, seeds, columns]
         # [1 + resamples, systems, seeds]: first the sentences as they are
         self.bleu = np.full((1 + resamples, *self.sums.shape[:2]), np.nan)
@@ -129,6 +145,7 @@ class _Subset:
         value, ci = _estimate(self.bleu[:, system, seeds])
         return {
             "n": self.size,
+            "mean_length": self.mean_length,
             "bleu": value,
             "ci": ci,
             "chrf": np.mean([chrf(row) for row in sums]),
@@ -144,6 +161,21 @@ def _estimate(samples: np.ndarray) -> tuple[float | None, Interval]:
     """[1 + resamples, seeds] -> the mean over seeds, and its interval."""
     means = samples.mean(1)
     return (float(means[0]), interval(means[1:])) if np.isfinite(means[0]) else (None, None)
+
+
+def _halving(buckets: list[_Subset], system: int, seeds: slice) -> Halving:
+    """Where the line between the buckets' mean lengths first falls to half of its first point."""
+    buckets = [bucket for bucket in buckets if bucket.size >= THIN]
+    if len(buckets) < 2:
+        return Halving(value=None, ci=None)
+    lengths = np.array([bucket.mean_length for bucket in buckets])
+    scores = np.stack([bucket.bleu[:, system, seeds].mean(1) for bucket in buckets], 1)
+    excess = scores - scores[:, :1] / 2  # [1 + resamples, buckets]
+    after, rows = (excess <= 0).argmax(1), np.arange(len(excess))  # 0 where it never halves
+    above, below = excess[rows, after - 1], excess[rows, after]
+    share = above / np.where(after > 0, above - below, np.nan)
+    value, ci = _estimate((lengths[after - 1] + share * (lengths[after] - lengths[after - 1]))[:, None])
+    return Halving(value=value, ci=ci)
 
 
 def _difference(samples: np.ndarray, sentences: int) -> Difference:
@@ -169,6 +201,7 @@ def summarise(counts: Counts, settings: ScoreConfig) -> Results:
         ranges = {"short": short.bucket_scores(system, seeds), "long": long.bucket_scores(system, seeds)}
         return whole.scores(system, seeds) | {
             "buckets": [bucket.bucket_scores(system, seeds) for bucket in buckets],
+            "halving": _halving(buckets, system, seeds),
             "retention": Retention(value=value, ci=ci, **ranges),
         }
 
@@ -204,6 +237,6 @@ def resummarise(results: Results, counts: Counts, settings: ScoreConfig) -> Resu
     fresh = summarise(counts, settings)
     fresh.about, fresh.equal_buckets = results.about, results.equal_buckets
     for name, system in fresh.systems.items():
-        old = results.systems[name]
-        system.parameters, system.known_words, system.training = old.parameters, old.known_words, old.training
+        for field in TrainedHere.model_fields:
+            setattr(system, field, getattr(results.systems[name], field))
     return fresh

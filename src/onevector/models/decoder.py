@@ -62,9 +62,7 @@ class Decoder(nn.Module):
         else:
             memory = Memory(summary, gates, summary[:, :0], summary[:, :0], summary[:, :, :0])
         hidden = self.bridge(summary).tanh().float()
-        return memory, State(
-            hidden, torch.zeros_like(hidden), hidden.new_zeros(len(mask), 1, self.output_size)
-        )
+        return memory, State(hidden, torch.zeros_like(hidden), hidden.new_zeros(len(mask), 1, self.output_size))
 
     def forward(self, tokens: Tensor, memory: Memory, state: State) -> tuple[Tensor, Tensor]:
         """Teacher forcing on embedded tokens, [batch, target, embedding].
@@ -94,9 +92,7 @@ class Decoder(nn.Module):
         # The same sum for less work. The fused kernel takes no bias for each sentence, but a one-hot
         # input can select it, so the summary is projected once a sentence and not once a step.
         input_weight, recurrent_weight, _, bias = self.rnn.parameters()
-        inputs = torch.cat(
-            [tokens, torch.eye(batch, device=tokens.device)[:, None].expand(-1, target, -1)], -1
-        )
+        inputs = torch.cat([tokens, torch.eye(batch, device=tokens.device)[:, None].expand(-1, target, -1)], -1)
         weight = torch.cat([input_weight[:, : tokens.shape[-1]], memory.gates[:, 0].T], 1)
         parameters = [weight, recurrent_weight, torch.zeros_like(bias), bias]
         return torch.lstm(inputs, (start, zeros), parameters, True, 1, 0.0, self.training, False, True)[0]

@@ -30,9 +30,7 @@ def recurrent_layer(cell: str, input_size: int, size: int, init: Init) -> nn.LST
     return layer
 
 
-def run_layer(
-    layer: nn.LSTM | nn.GRU, x: Tensor, start: Tensor | tuple[Tensor, Tensor] | None = None
-) -> Tensor:
+def run_layer(layer: nn.LSTM | nn.GRU, x: Tensor, start: Tensor | tuple[Tensor, Tensor] | None = None) -> Tensor:
     """[batch, time, input] -> [batch, time, size] through the fused kernel (oneDNN or cuDNN).
 
     Always in float32: autocast may give cuDNN's recurrences float16, which needs loss scaling.

@@ -1,6 +1,7 @@
 """The whole model: embeddings, an encoder, the decoder and the output layer."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from onevector.config import ModelConfig
 from onevector.data.batches import Batch
 from onevector.data.tokenizer import PAD, Tokenizer
 from onevector.models.decoder import Decoder, Memory, State
+from onevector.models.encoders.base import Encoded
 from onevector.models.encoders.registry import build_encoder
 from onevector.models.loss import summed_cross_entropy
 
@@ -46,10 +48,17 @@ class Seq2Seq(nn.Module):
         table = table or self.target_table
         return self.dropout(table(ids) * math.sqrt(table.embedding_dim))
 
-    def encode(self, source: Tensor) -> tuple[Memory, State]:
+    def pad(self, rows: list[list[int]]) -> Tensor:
+        """Lists of ids -> [batch, longest], on the model's device."""
+        padded = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, PAD)
+        return padded.to(self.output_bias.device)
+
+    def read(self, source: Tensor) -> Encoded:
         """source: [batch, source] ids, padded at the end."""
-        mask = source != PAD
-        return self.decoder.start(self.encoder(self.embed(source, self.source_table), mask), mask)
+        return self.encoder(self.embed(source, self.source_table), source != PAD)
+
+    def encode(self, source: Tensor) -> tuple[Memory, State]:
+        return self.decoder.start(self.read(source), source != PAD)
 
     def forward(self, source: Tensor, previous: Tensor) -> Tensor:
         """Teacher forcing. previous: [batch, target] ids from START on -> [batch, target, output_size]."""
@@ -62,7 +71,7 @@ class Seq2Seq(nn.Module):
     def loss(self, batch: Batch[Tensor]) -> Tensor:
         """Cross-entropy summed over the batch's real target tokens; padding gets no logits."""
         outputs = self(batch.source, batch.previous).flatten(0, 1).index_select(0, batch.positions)
-        weight, bias = self.output_weight, self.output_bias
+        weight, bias = self.output_weight, cast(Tensor, self.output_bias)
         if batch.candidates is not None and batch.log_weights is not None:
             weight = weight.index_select(0, batch.candidates)
             bias = bias.index_select(0, batch.candidates) + batch.log_weights

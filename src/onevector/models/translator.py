@@ -11,7 +11,7 @@ import torch
 
 from onevector.config import ModelConfig
 from onevector.data.text import MAX_SENTENCE, tidy
-from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
+from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError, describe
 from onevector.model_dir import WEIGHTS
 from onevector.models.search import Hypothesis, ModelStepper, beam_search, output_cap
@@ -22,7 +22,7 @@ _BATCH_TOKENS = 40_000  # source tokens times beam: a few very long lines must n
 
 
 class AttentionMap(NamedTuple):
-    source: list[str]  # tokens, the last being the end of the sentence
+    source: list[str]  # tokens, with a leading space where a word starts; the last is the end mark
     target: list[str]
     weights: np.ndarray  # [target, source]; each row sums to 1
     translation: str
@@ -58,15 +58,16 @@ class Translator:
         return [self.tokenizer.target.decode(hypothesis.tokens) for hypothesis in found]
 
     @torch.inference_mode()
-    def attention(self, sentence: str, *, beam: int = 5) -> AttentionMap:
+    def attention(self, sentence: str, *, beam: int = 5, length_penalty: float = 1.0) -> AttentionMap:
         """Translate one sentence, and say where the model looked for each token that it wrote."""
-        source, target = self._encode([sentence])[0] + [END], self.search([sentence], beam)[0].tokens
-        weights = self.model.attention_weights(self._pad([source]), self._pad([[START, *target]]))
+        source = self._encode([sentence])[0] + [END]
+        target = self.search([sentence], beam, length_penalty=length_penalty)[0].tokens
+        weights = self.model.attention_weights(self.model.pad([source]), self.model.pad([[START, *target]]))
         if weights is None:
             raise OnevectorError("This is a single-vector model, so it has no attention weights.")
         return AttentionMap(
-            [self.tokenizer.source.token(token) for token in source],
-            [self.tokenizer.target.token(token) for token in [*target, END]],
+            self.tokenizer.source.tokens(source),
+            self.tokenizer.target.tokens([*target, END]),
             weights[0].cpu().numpy(),
             self.tokenizer.target.decode(target),
         )
@@ -86,7 +87,7 @@ class Translator:
         sources = self._encode(sentences)
         found, done = [Hypothesis([], 0.0, False)] * len(sources), 0
         for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-            source = self._pad([sources[i] + [END] for i in batch])
+            source = self.model.pad([sources[i] + [END] for i in batch])
             caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=source.device)
             stepper = ModelStepper(self.model, source)
             hypotheses = beam_search(stepper, caps, beam, length_penalty, [UNKNOWN] * ban_unknown)
@@ -104,11 +105,6 @@ class Translator:
             if len(sentence) > MAX_SENTENCE:
                 raise OnevectorError(f"Sentence {number} has over {MAX_SENTENCE:,} characters. Split it.")
         return self.tokenizer.source.encode(tidied)
-
-    def _pad(self, rows: list[list[int]]) -> torch.Tensor:
-        tensors = [torch.tensor(row) for row in rows]
-        padded = torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=PAD)
-        return padded.to(self.model.output_bias.device)
 
 
 def _batches(sources: list[list[int]], most_sentences: int, most_tokens: int) -> Iterator[list[int]]:

@@ -1,17 +1,37 @@
 """What the numbers say, in sentences that stay true when they show no effect."""
 
+import math
+
 from onevector.evaluation.buckets import THIN
-from onevector.evaluation.results import Comparison, Interval, Results, SystemScores
+from onevector.evaluation.results import BucketScores, Comparison, Interval, Results, SystemScores
 
 FLOOR = 5  # BLEU on short sentences, below which a model has barely learned to read its source
 
 
 def number(value: float | None, digits: int = 1) -> str:
-    return "–" if value is None else f"{value:.{digits}f}"
+    return "–" if value is None or math.isnan(value) else f"{value:.{digits}f}"
 
 
 def span(ci: Interval, digits: int = 1) -> str:
     return f"{ci[0]:.{digits}f} to {ci[1]:.{digits}f}" if ci else "–"
+
+
+def shown_buckets(results: Results) -> list[BucketScores]:
+    """The first system's buckets, up to the last with a sentence. An empty one before that is a gap."""
+    buckets = next(iter(results.systems.values())).buckets
+    return buckets[: 1 + max(i for i, bucket in enumerate(buckets) if bucket.n)]
+
+
+def starred(bucket: BucketScores) -> str:
+    return bucket.label + "*" * (bucket.thin and bucket.n > 0)
+
+
+def training_limits(results: Results) -> dict[str, int]:
+    """The length limit of each system that is tested past it."""
+    last = shown_buckets(results)[-1]
+    longest = max(last.lo, last.mean_length or 0)
+    limits = {name: system.max_length for name, system in results.systems.items()}
+    return {name: limit for name, limit in limits.items() if limit and limit < longest}
 
 
 def findings(results: Results) -> list[str]:
@@ -25,7 +45,8 @@ def _retention(name: str, system: SystemScores, unit: str) -> str:
     for part in (short, long):
         if not part.n:
             return f"{name} has no retention: there are no test sentences of {part.label} {unit}."
-    text = f"{name} scores {number(short.bleu)} BLEU on {short.label} {unit} and {number(long.bleu)} on {long.label}"
+    text = f"{name} scores {number(short.bleu)} BLEU on {short.label} {unit}"
+    text += f" and {number(long.bleu)} on {long.label}"
     if retention.value is not None:
         text += f", a retention of {retention.value:.2f}"
     if (short.bleu or 0) < FLOOR:
@@ -55,11 +76,11 @@ def caveats(results: Results) -> list[str]:
         )
     if any(bucket.thin and bucket.n for bucket in systems[0].buckets):
         notes.append(f"* marks a bucket of fewer than {THIN} sentences, whose score is mostly noise.")
-    for name, system in results.systems.items():
-        if system.capped:
-            notes.append(f"{system.capped:g} outputs of {name} ran on until the search's length cap.")
+    if limits := training_limits(results):
+        listed = ", ".join(f"{name} past {limit}" for name, limit in limits.items())
+        notes.append(f"Not trained on the longest sentences, so a fall there is no bottleneck's alone: {listed}.")
+    if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
+        notes.append(f"Outputs that ran on until the search's length cap: {', '.join(capped)}.")
     if len(systems[0].training) == 1:
-        notes.append(
-            "One seed was trained: the intervals cover the choice of test sentences, not training luck."
-        )
+        notes.append("One seed was trained: the intervals cover the choice of test sentences, not training luck.")
     return notes

@@ -1,42 +1,61 @@
-"""Everything that is drawn from results.json: the figures, scores.csv and report.html."""
+"""Everything that is drawn from the stored results: figures, tables and report.html."""
 
 import base64
+import json
 from pathlib import Path
 
 import jinja2
 
+from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
-from onevector.report import figures, findings, tables
+from onevector.report import findings
+from onevector.report.exhibits import NAMES, exhibits
+from onevector.report.style import FORMATS, render
 from onevector.storage import write_bytes
 
 PAGE = "report.html"
-CSV = "scores.csv"
-FIGURES = "figures"
+CONFIG = "config.yaml"
+_TABLE_FORMATS = ("csv", "md", "tex")
 
 
 def write_report(results: Results, folder: Path) -> None:
-    files = figures.draw(results)
-    for name, content in files.items():
-        write_bytes(folder / FIGURES / name, content)
-    # The mark makes Excel read names as UTF-8.
-    write_bytes(folder / CSV, tables.as_csv(results).encode("utf-8-sig"))
+    shown, examples, images = exhibits(results), Examples.load(folder), {}
+    files: dict[str, bytes] = {}
+    for exhibit in shown:
+        drawn = render(exhibit.draw, exhibit.height + 0.1 * len(results.systems))
+        images[exhibit.name] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
+        files |= {f"figures/{exhibit.name}.{kind}": content for kind, content in drawn.items()}
+        if exhibit.table:
+            files |= {f"tables/{exhibit.name}.{kind}": content for kind, content in exhibit.table.files().items()}
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("onevector.report", "."),
+        loader=jinja2.PackageLoader("onevector.report", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": findings.number, "span": findings.span, "starred": tables.starred}
-    page = templates.get_template("page.html.jinja").render(
+    templates.filters |= {"number": findings.number, "span": findings.span, "compact": _compact}
+    config = folder / CONFIG
+    page = templates.get_template("page.html").render(
         results=results,
-        shown=len(tables.shown_buckets(results)),
-        findings=findings.findings(results),
+        exhibits=shown,
+        images=images,
         caveats=findings.caveats(results),
-        images={
-            name.removesuffix(".svg"): "data:image/svg+xml;base64," + base64.b64encode(content).decode()
-            for name, content in files.items()
-            if name.endswith(".svg")
-        },
+        examples=examples,
+        config=config.read_text("utf-8", "replace") if config.exists() else None,
     )
-    write_bytes(folder / PAGE, page.encode())
+    remove_drawings(folder)
+    for name, content in (files | {PAGE: page.encode()}).items():
+        write_bytes(folder / name, content)
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def remove_drawings(folder: Path) -> None:
+    """Only our own, by name: users keep other things in these folders."""
+    for name in NAMES:
+        for subfolder, kinds in (("figures", FORMATS), ("tables", _TABLE_FORMATS)):
+            for kind in kinds:
+                (folder / subfolder / f"{name}.{kind}").unlink(missing_ok=True)

@@ -56,9 +56,7 @@ def _checksum(tensors: dict[str, Tensor], record: str) -> str:
 
 
 def save(checkpoint: Checkpoint, folder: Path) -> None:
-    tensors = {
-        f"{group}.{name}": tensor for group in _GROUPS for name, tensor in getattr(checkpoint, group).items()
-    }
+    tensors = {f"{group}.{name}": tensor for group in _GROUPS for name, tensor in getattr(checkpoint, group).items()}
     record = json.dumps(asdict(checkpoint.record))
     metadata = {"format": str(FORMAT), "record": record, "checksum": _checksum(tensors, record)}
     write_bytes(folder / LAST, safetensors.torch.save(tensors, metadata), keep_as=folder / PREVIOUS)
@@ -83,7 +81,7 @@ def load(path: Path) -> Checkpoint:
 
 def newest(folder: Path) -> Checkpoint | None:
     """The newest whole checkpoint, or None if training has yet to save one."""
-    damage = []
+    damage: list[str] = []
     for path in (folder / LAST, folder / PREVIOUS):
         try:
             if path.exists():

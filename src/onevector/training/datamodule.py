@@ -61,4 +61,5 @@ class TranslationData(lightning.LightningDataModule):
             tensor = torch.from_numpy(array)
             return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
-        return Batch(*(move(part) if isinstance(part, np.ndarray) else part for part in batch))
+        parts: list[Any] = [move(part) if isinstance(part, np.ndarray) else part for part in batch]
+        return Batch(*parts)

@@ -46,9 +46,7 @@ class Keeper(lightning.Callback):
         step = self.module.step
         if step % LOG_EVERY == 0 or step == self.config.steps:
             loss = self._checked(self.module.take_mean_loss("train"))
-            self._log(
-                {"step": step, "train_loss": loss, "learning_rate": learning_rate(self.config, step - 1)}
-            )
+            self._log({"step": step, "train_loss": loss, "learning_rate": learning_rate(self.config, step - 1)})
             self._note = f"loss {loss:.2f}"
         self.advance(step, self.config.steps, self._note)
         # Where validation comes next it saves, so that a resume never skips it.

@@ -21,6 +21,10 @@ class Encoder(nn.Module):
         """x: [batch, source, input_size]. mask: [batch, source], True on real tokens, which come first."""
         raise NotImplementedError("an encoder must define forward(self, x, mask)")
 
+    def steps_to_summary(self, length: int) -> Tensor:
+        """[length]: recurrent steps from each token to the summary, if the sentence is read left to right."""
+        return torch.arange(length).flip(0)
+
 
 def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
     """[batch, source, width] -> [batch, width], over the real tokens."""

@@ -30,9 +30,7 @@ def _encode(encoder: Encoder, x: Tensor, mask: Tensor, width: int = WIDTH) -> En
     """The output, once it is known to have the right form."""
     encoded = encoder(x.clone(), mask.clone())
     if not isinstance(encoded, Encoded):
-        raise Fault(
-            f"forward returned a {type(encoded).__name__}. Return onevector.Encoded(states, summary)."
-        )
+        raise Fault(f"forward returned a {type(encoded).__name__}. Return onevector.Encoded(states, summary).")
     batch, source = mask.shape
     for name, part, shape, cause in (
         (
@@ -148,9 +146,7 @@ def _gradients(build: Build) -> None:
 
 def _save_and_load(build: Build) -> None:
     trained, fresh, inputs = build().eval(), build().eval(), _inputs([6, 4])
-    stored = safetensors.torch.save(
-        {name: t.contiguous().clone() for name, t in trained.state_dict().items()}
-    )
+    stored = safetensors.torch.save({name: t.contiguous().clone() for name, t in trained.state_dict().items()})
     fresh.load_state_dict(safetensors.torch.load(stored))
     if gap := _gap(_encode(trained, *inputs), _encode(fresh, *inputs), 6):
         raise Fault(
@@ -190,12 +186,8 @@ CHECKS: dict[str, Callable[[Build], None]] = {
     "repeatability": _repeatability,
     "padding": _padding,
     "batch mates": _batch_mates,
-    "one token": _length(
-        1, "Look for squeeze(), a kernel wider than the sentence, or a division by length - 1."
-    ),
-    "500 tokens": _length(
-        500, "Look for a table of positions with a fixed size, or a state that keeps growing."
-    ),
+    "one token": _length(1, "Look for squeeze(), a kernel wider than the sentence, or a division by length - 1."),
+    "500 tokens": _length(500, "Look for a table of positions with a fixed size, or a state that keeps growing."),
     "gradients": _gradients,
     "save and load": _save_and_load,
     "training": _training,

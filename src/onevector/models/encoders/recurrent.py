@@ -22,7 +22,6 @@ class _Recurrent(Encoder):
         directions: Literal[1, 2] = 2,
         reverse: bool = False,
         init: Init = "chrono",
-        shortcut: bool = False,
     ):
         super().__init__()
         if width % directions:
@@ -36,7 +35,6 @@ class _Recurrent(Encoder):
             for size in [input_size] + [width] * (layers - 1)
             for _ in range(directions)
         )
-        self.shortcut = nn.Linear(input_size, width) if shortcut else None
 
     def forward(self, x: Tensor, mask: Tensor) -> Encoded:
         states, layers = x, iter(self.layers)
@@ -47,9 +45,25 @@ class _Recurrent(Encoder):
                 finals.append(last_real(output, mask))
                 outputs.append(reverse_real(output, mask) if backwards else output)
             states = torch.cat(outputs, -1)  # [batch, source, width]
-        if self.shortcut:
-            states = states + self.shortcut(x)
         return Encoded(states, torch.cat(finals, -1))
+
+    def steps_to_summary(self, length: int) -> Tensor:
+        forwards = super().steps_to_summary(length)
+        return torch.stack([forwards.flip(0) if back else forwards for back in self.backwards]).amin(0)
+
+    def step(self, x: Tensor, carried: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Read one token, [batch, input_size]; with `reverse`, feed the last token first.
+
+        Returns its state, [batch, width], and what to carry to the next call, [layers, parts, batch, width].
+        """
+        if len(self.backwards) == 2:
+            raise NotImplementedError("two directions need the whole sentence")
+        state, kept = x[:, None], []
+        for depth, layer in enumerate(self.layers):
+            before = None if carried is None else carried[depth].split(1)  # hidden, and an LSTM's cell
+            state, after = layer(state, before and (before if self.cell == "lstm" else before[0]))
+            kept.append(torch.cat(after) if self.cell == "lstm" else after)
+        return state[:, 0], torch.stack(kept)
 
 
 class LSTM(_Recurrent):

@@ -26,8 +26,7 @@ def find_encoder(name: str) -> type[Encoder]:
         module = _import_file(file) if file else importlib.import_module(module_name)
     except Exception as error:
         raise OnevectorError(
-            f"Cannot import the encoder {name}: {explain(error)}. "
-            "Check the name, and that the code runs by itself."
+            f"Cannot import the encoder {name}: {explain(error)}. Check the name, and that the code runs by itself."
         ) from error
     encoders = {
         key: value
@@ -64,8 +63,7 @@ def explain(error: Exception) -> str:
     frames = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").split(".")[0]
-        not in ("torch", "onevector", "importlib", "pathlib")
+        if frame.f_globals.get("__name__", "").split(".")[0] not in ("torch", "onevector", "importlib", "pathlib")
     ]
     return describe(error) + (f" ({frames[-1][0]}, line {frames[-1][1]})" if frames else "")
 

@@ -19,9 +19,7 @@ def parallel_scan(keep: Tensor, add: Tensor) -> Tensor:
         return add
     if time % 2:
         keep, add = (nn.functional.pad(part, (0, 0, 0, 1)) for part in (keep, add))
-    (keep_even, keep_odd), (add_even, add_odd) = (
-        part.unflatten(1, (-1, 2)).unbind(2) for part in (keep, add)
-    )
+    (keep_even, keep_odd), (add_even, add_odd) = (part.unflatten(1, (-1, 2)).unbind(2) for part in (keep, add))
     odd = parallel_scan(keep_odd * keep_even, keep_odd * add_even + add_odd)
     even = keep_even * nn.functional.pad(odd[:, :-1], (0, 0, 1, 0)) + add_even
     return torch.stack([even, odd], 2).flatten(1, 2)[:, :time]
@@ -55,6 +53,9 @@ class Scan(Encoder):
             hidden = parallel_scan(*layer(states))
             states = states + hidden
         return Encoded(reverse_real(states, mask) if self.reverse else states, last_real(hidden, mask))
+
+    def steps_to_summary(self, length: int) -> Tensor:
+        return torch.arange(length) if self.reverse else super().steps_to_summary(length)
 
     def step(self, x: Tensor, carried: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Read one token, [batch, input_size]; with `reverse`, feed the last token first.

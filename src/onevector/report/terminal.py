@@ -1,0 +1,31 @@
+"""The closing table, and the findings, in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from onevector.evaluation.results import Results
+from onevector.report.findings import caveats, findings, number, shown_buckets, starred
+
+
+def print_summary(results: Results) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    buckets, systems = shown_buckets(results), results.systems
+    rows = [
+        ["", *map(starred, buckets), "all", "retention"],
+        ["sentences", *(str(bucket.n) for bucket in buckets), str(next(iter(systems.values())).n), ""],
+    ]
+    for name, system in systems.items():
+        scores = [number(bucket.bleu) for bucket in system.buckets[: len(buckets)]]
+        rows.append([name, *scores, number(system.bleu, 2), number(system.retention.value, 2)])
+    # A terminal is narrow, so the longer of the two lists runs down it.
+    header, *body = rows if len(systems) > len(buckets) - 2 else zip(*rows, strict=True)
+    table = Table(title=f"BLEU by source length in {results.unit}", box=box.SIMPLE_HEAD, min_width=36)
+    for column, heading in enumerate(header):
+        table.add_column(Text(heading), justify="right" if column else "left", overflow="fold")
+    for row in body:
+        table.add_row(*map(Text, row))
+    console.print(table)
+    for line in findings(results) + caveats(results):
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,125 @@
+"""The price of an encoder as one input grows: time, memory, sequential depth and streaming state."""
+
+import copy
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from onevector.errors import describe
+from onevector.evaluation.measurements import Cost, CostAtLength
+from onevector.hardware import device_name
+from onevector.models.encoders.base import Encoder
+from onevector.studies.subject import Subject
+
+LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens
+_TIMING_SECONDS, _FEWEST_REPEATS = 0.3, 3
+
+
+def study(subject: Subject) -> Cost | None:
+    model = subject.translator.model
+    return measure(model.encoder, subject.recipe.model.embedding, model.output_bias.device)
+
+
+def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Sequence[int] = tuple(LENGTHS)) -> Cost:
+    encoder = copy.deepcopy(encoder).train()
+    on_cpu = copy.deepcopy(encoder).cpu()
+    rows, stopped, streams = [], None, False
+    for tokens in lengths:
+        x = torch.randn(1, tokens, input_size, device=device, requires_grad=True)
+        try:
+            forward, backward = _seconds(encoder, x)
+            carried = _carried(encoder, x)
+            streams = carried is not None
+            rows.append(
+                CostAtLength(
+                    tokens=tokens,
+                    forward_seconds=forward,
+                    backward_seconds=backward,
+                    peak_bytes=_peak_bytes(encoder, x),
+                    depth=_depth(on_cpu, x.detach().cpu().requires_grad_()),
+                    carried=x.numel() if carried is None else carried,
+                )
+            )
+        except (RuntimeError, IndexError, MemoryError) as error:  # out of memory, or of positions
+            stopped = f"at {tokens:,} tokens it raises {describe(error)}"
+            break
+    return Cost(device=device_name(device), streams=streams, lengths=rows, stopped=stopped)
+
+
+def _output(encoder: Encoder, x: Tensor) -> Tensor:
+    states, summary = encoder(x, torch.ones(x.shape[:2], dtype=torch.bool, device=x.device))
+    return states.sum() + summary.sum()
+
+
+def _seconds(encoder: Encoder, x: Tensor) -> tuple[float, float]:
+    """The median forward and backward times, after a pass to warm up."""
+
+    def now() -> float:
+        if x.is_cuda:
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    forward: list[float] = []
+    backward, began = [], now()
+    while len(forward) <= _FEWEST_REPEATS or now() - began < _TIMING_SECONDS:
+        start = now()
+        output = _output(encoder, x)
+        middle = now()
+        output.backward()
+        forward.append(middle - start)
+        backward.append(now() - middle)
+    return statistics.median(forward[1:]), statistics.median(backward[1:])
+
+
+def _peak_bytes(encoder: Encoder, x: Tensor) -> int:
+    """The most that a forward and backward pass holds at once, besides the weights and their gradients."""
+    if x.is_cuda:
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        _output(encoder, x).backward()
+        return torch.cuda.max_memory_allocated() - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        _output(encoder, x).backward()
+    held = peak = 0
+    for event in sorted(profile.kineto_results.events(), key=lambda event: event.start_ns()):
+        if event.name() == "[memory]":
+            held += event.nbytes()
+            peak = max(peak, held)
+    return peak
+
+
+def _depth(encoder: Encoder, x: Tensor) -> int:
+    """The longest chain of operations that each wait for the one before, read off the autograd graph."""
+    # oneDNN would hide a whole recurrence inside one operation.
+    fused, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
+    try:
+        last = _output(encoder, x).grad_fn
+    finally:
+        torch.backends.mkldnn.enabled = fused
+    depths: dict[Any, int] = {None: 0}
+    waiting: list[Any] = [last]
+    while waiting:
+        inputs = [node for node, _ in waiting[-1].next_functions]
+        if unknown := [node for node in inputs if node not in depths]:
+            waiting += unknown
+        else:
+            depths[waiting.pop()] = 1 + max((depths[node] for node in inputs), default=0)
+    return depths[last]
+
+
+@torch.no_grad()
+def _carried(encoder: Any, x: Tensor) -> int | None:
+    """How many numbers the encoder holds after streaming `x`, or None if it cannot stream."""
+    if not hasattr(encoder, "step"):
+        return None
+    carried = None
+    try:
+        for token in x.unbind(1):
+            _, carried = encoder.step(token, carried)
+    except NotImplementedError:
+        return None
+    return carried.numel() if carried is not None else 0

@@ -1,0 +1,50 @@
+"""A view without search: teacher-forced loss by length, with the true source and with another's."""
+
+from collections import defaultdict
+
+import torch
+
+from onevector.data.prepared import EncodedPair
+from onevector.data.tokenizer import END, PAD, START
+from onevector.evaluation.measurements import Loss, LossAtLength
+from onevector.models.seq2seq import Seq2Seq
+from onevector.studies.subject import Subject
+
+_BATCH = 32
+
+
+def study(subject: Subject) -> Loss | None:
+    return measure(subject.translator.model, subject.held_out())
+
+
+def measure(model: Seq2Seq, pairs: list[EncodedPair]) -> Loss | None:
+    # Keyed by source, so that a repeated sentence is never swapped for itself.
+    by_length: dict[int, dict[tuple[int, ...], list[int]]] = defaultdict(dict)
+    for source, target, length in pairs:
+        by_length[length].setdefault(tuple(source), target)
+    rows = []
+    for length, group in sorted(by_length.items()):
+        if len(group) > 1:
+            sources, targets = [list(source) for source in group], list(group.values())
+            rows.append(
+                LossAtLength(
+                    length=length,
+                    n=len(group),
+                    tokens=sum(len(target) + 1 for target in targets),
+                    own=_summed_loss(model, sources, targets),
+                    swapped=_summed_loss(model, sources[1:] + sources[:1], targets),
+                )
+            )
+    return Loss(lengths=rows) if rows else None
+
+
+@torch.inference_mode()
+def _summed_loss(model: Seq2Seq, sources: list[list[int]], targets: list[list[int]]) -> float:
+    total = 0.0
+    for start in range(0, len(sources), _BATCH):
+        source = model.pad([[*ids, END] for ids in sources[start : start + _BATCH]])
+        target = model.pad([[START, *ids, END] for ids in targets[start : start + _BATCH]])
+        real = target[:, 1:] != PAD
+        logits = model.logits(model(source, target[:, :-1])[real])
+        total += torch.nn.functional.cross_entropy(logits, target[:, 1:][real], reduction="sum").item()
+    return total

@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from support import TINY
+
+import onevector
+from onevector.progress import log
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+# No test may reach the real Hub. Those that need a Hub point this at their own.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level("INFO", log.name)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """An experiment that takes seconds, with its prepared data shared by all tests."""
+    folder = tmp_path_factory.mktemp("tiny")
+    (folder / "tiny.yaml").write_text(TINY.replace("CACHE", str(folder / "cache")))
+    return folder / "tiny.yaml"
+
+
+@pytest.fixture(scope="session")
+def finished(tiny):
+    """The folder of a finished run of `tiny`. To change it, use `run_copy`."""
+    onevector.run(tiny, out=tiny.parent / "finished")
+    return tiny.parent / "finished"
+
+
+@pytest.fixture
+def run_copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+@pytest.fixture
+def corpora():
+    folder = os.environ.get("ONEVECTOR_CORPORA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set ONEVECTOR_CORPORA to a folder with multi30k/ and wmt14-en-fr/")
+    return Path(folder)

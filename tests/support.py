@@ -1,0 +1,99 @@
+"""Helpers that several test files share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from onevector import config_file
+from onevector.config import DataConfig, ModelConfig
+from onevector.data.files import open_files
+from onevector.data.prepare import prepare
+from onevector.experiment import run_stage
+from onevector.models.seq2seq import Seq2Seq
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "onevector"]
+ATTENTION = "models/attention/seed-1"
+TINY = """\
+data:
+  path: generated
+  target_lang: xx
+  max_pairs: 600
+  tokenizer: {kind: words}
+  held_out: {buckets: [10, 20, 30], test: 8, validation: 3}
+  cache: CACHE
+model: {width: 16, embedding: 8, dropout: 0.1, position_prior: true}
+train: {steps: 12, batch_tokens: 200, validate_every: 5, warmup_steps: 3, workers: 1, threads: 1, accelerator: cpu}
+evaluate: {buckets: [10, 20, 30], beam: 2, resamples: 50}
+"""
+
+
+def cli(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=300, **options)
+
+
+def refusal(process):
+    """The message of a command that failed as it should: non-zero, and with no traceback."""
+    message = process.stderr.decode()
+    assert process.returncode != 0 and "Traceback" not in message, message
+    return message
+
+
+def stage(name, config, *overrides, out="run", overwrite=False):
+    return run_stage(name, config_file.load(Path(config), overrides), Path(out), overwrite)
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def lines(items):
+    return "".join(f"{item}\n" for item in items)
+
+
+def write_pairs(stem, pairs):
+    for side, language in enumerate(("en", "fr")):
+        write(f"{stem}.{language}", lines(pair[side] for pair in pairs))
+
+
+def read_corpus(path, **settings):
+    streams = open_files(Path(path), DataConfig(**settings)).read()
+    return {split: list(stream.pairs) for split, stream in streams.items()}
+
+
+def prepared(path, **settings):
+    return prepare(DataConfig(path=str(path), **settings), lambda *progress: None)
+
+
+def small_model(vocabulary=30, **settings):
+    torch.manual_seed(0)
+    return Seq2Seq(ModelConfig(**{"width": 16, "embedding": 12} | settings), vocabulary).eval()
+
+
+def read_results(folder):
+    return json.loads((Path(folder) / "results.json").read_text())
+
+
+def weights_of(folder):
+    """Each model's last weights, as bytes that can be compared."""
+    from onevector.training import checkpoints
+
+    return {
+        str(model.relative_to(folder)): {
+            name: tensor.numpy().tobytes() for name, tensor in checkpoints.newest(model).weights.items()
+        }
+        for model in sorted(Path(folder).glob("models/*/seed-*"))
+    }
+
+
+def without_timing(results):
+    for system in results["systems"].values():
+        for run in system["training"]:
+            del run["seconds"]
+    return results

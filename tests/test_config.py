@@ -1,0 +1,125 @@
+import codecs
+import resource
+
+import pytest
+from support import cli, refusal, write
+
+from onevector import OnevectorError, config_file
+
+
+def load(text, *overrides):
+    return config_file.load(write("my.yaml", text), overrides)
+
+
+@pytest.mark.parametrize("name", config_file.bundled())
+def test_bundled_configs_load_and_survive_a_dump(name):
+    experiment = config_file.load(config_file.find(name))
+    assert load(config_file.dump(experiment, {})) == experiment
+
+
+@pytest.mark.parametrize("name", ["demo", "multi30k", "europarl", "europarl-gpu"])
+def test_the_headline_models_differ_by_one_switch(name):
+    first, second = (system.model_dump() for system in config_file.load(config_file.find(name)).models.values())
+    assert [key for key in first if first[key] != second[key]] == ["attention"]
+
+
+def test_entries_overlay_the_shared_model_and_train():
+    models = load(
+        "model: {width: 64, encoder: {name: lstm, layers: 2}}\ntrain: {steps: 9}\n"
+        "models:\n  a:\n  b: {encoder: mean, train: {max_length: 30}}\n  c: {encoder: {directions: 1}}"
+    ).models
+    assert (models["a"].width, models["a"].encoder.options) == (64, {"layers": 2})
+    assert (models["b"].encoder.options, models["b"].train.steps, models["b"].train.max_length) == ({}, 9, 30)
+    assert models["c"].encoder.options == {"layers": 2, "directions": 1}
+
+
+def test_overrides_win_and_paths_stay_text():
+    experiment = load("train: {steps: 9}", "train.steps=3", "data.path=a #1: b", "seeds=[4,5]")
+    assert (experiment.models["attention"].train.steps, experiment.seeds) == (3, [4, 5])
+    assert experiment.data.path == "a #1: b"
+
+
+def test_exponents_norwegian_and_upper_case():
+    experiment = load("data: {source_lang: no, target_lang: EN}\ntrain: {learning_rate: 1e-3}", "data.hub_config=no")
+    assert (experiment.data.source_lang, experiment.data.target_lang, experiment.data.hub_config) == ("no", "en", "no")
+    assert experiment.train.learning_rate == 0.001
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.rstrip(),
+        lambda text: text + "\n\n",
+        lambda text: text.replace("é", "e\u0301"),
+    ],
+)
+def test_a_config_reads_the_same_however_it_was_saved(save):
+    text = "train:\n  steps: 7\nmodels:\n  modèle-é: {attention: dot}\n"
+    assert load(save(text)) == load(text)
+
+
+def test_paths_are_found_beside_the_config(tmp_path):
+    write("project/corpus/train.en", "")
+    assert config_file.load(write("project/x.yaml", "data: {path: corpus}")).data.path == "project/corpus"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train:\n  stepz: 1", "line 2: unknown key train.stepz. Did you mean 'steps'"),
+        ("models:\n  a:\n    attention: dott", "line 3.*Did you mean 'dot'"),
+        ("models:\n  a:\n    train: {curriculum: {stort: 3}}", "Did you mean 'start'"),
+        ("studies: [prob]", "Did you mean 'probe'"),
+        ("train:\n  steps: 1\n  steps: 2", "line 3.*duplicate key.*Keep one"),
+        ("train:\n\tsteps: 1", "line 2"),
+        ("train: {steps: 0}", "train.steps is 0"),
+        ("train: {steps: true}", "not a switch"),
+        ("train: {learning_rate: .nan}", "train.learning_rate"),
+        ("- a", "is a mapping"),
+        ("model: 3", "model is 3"),
+        ("evaluate: {buckets: [20, 10]}", "rising"),
+        ("seeds: [1, 1]", "each seed once"),
+        ("models: {../out: {}}", "no slashes"),
+        ("models: {'..': {}}", "not only dots"),
+        ("models: {a: {}, A: {}}", "only in case"),
+        ("models: {a: {train: {devices: 2}}}", "move models.a.train.devices|Move models.a.train.devices"),
+        ("data: !!python/object/apply:os.getcwd []", "line 1"),
+        ("provenance: {format: 99}", "Upgrade onevector"),
+        ("a: &a [*a]", "aliases expand"),
+    ],
+)
+def test_a_bad_config_names_its_place_and_remedy(text, message):
+    with pytest.raises(OnevectorError, match=f"my.yaml.*({message})"):
+        load(text)
+
+
+def test_a_bad_override_is_named():
+    with pytest.raises(OnevectorError, match="train.stepz=1: unknown key"):
+        load("", "train.stepz=1")
+    with pytest.raises(OnevectorError, match="key=value"):
+        load("", "steps")
+    with pytest.raises(OnevectorError, match="Did you mean 'europarl'"):
+        config_file.find("europarll")
+
+
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ALIAS_BOMB, "aliases expand"),
+        ("a: " + "[" * 4000, "nested past"),
+        ("# padding\n" * 20_000, "100,000 characters"),
+        ("a: " + "x" * 5_000_000, "longer than the limit"),
+    ],
+    ids=["aliases", "depth", "size", "line"],
+)
+def test_limits_hold_under_a_memory_cap(text, message):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30, 2 * 2**30))
+
+    assert message in refusal(cli("run", write("big.yaml", text), preexec_fn=cap))

@@ -1,0 +1,143 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from support import ROOT, cli, read_results, refusal, stage, write
+from torch.testing import assert_close
+
+import onevector
+from onevector import OnevectorError
+from onevector.config import EncoderConfig
+from onevector.models.encoders.check import CHECKS, run_checks
+from onevector.models.encoders.names import BUILT_IN
+from onevector.models.encoders.registry import build_encoder
+
+BROKEN = Path(__file__).with_name("broken_encoders.py")
+EXAMPLE = ROOT / "examples" / "slots.py"
+FAULTS = {
+    "shapes": ("WideSummary", "summary is .*128.* but must be"),
+    "repeatability": ("Noisy", "self.training"),
+    "padding": ("ReadsPadding", "Use the mask"),
+    "batch mates": ("ReadsBatchMates", "batch normalisation"),
+    "one token": ("NeedsTwoTokens", r"broken_encoders.py, line \d+"),
+    "500 tokens": ("FixedPositions", "table of positions"),
+    "gradients": ("UnusedLayer", "spare.weight"),
+    "save and load": ("LayersInAList", "ModuleList"),
+    "training": ("CannotLearn", "barely tells"),
+}
+
+
+def build(name, **options):
+    return build_encoder(EncoderConfig(name=name, **options), 8, 16)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [{"name": name} for name in [*BUILT_IN, f"{EXAMPLE}:Slots", f"{BROKEN}:Sound"]]
+    + [{"name": "lstm", "layers": 2}, {"name": "gru", "directions": 1, "reverse": True}]
+    + [{"name": "scan", "reverse": True}],
+    ids=lambda config: " ".join(map(str, config.values()))[-20:],
+)
+def test_sound_encoders_pass_every_check(config):
+    assert dict(run_checks(EncoderConfig(**config))) == dict.fromkeys(CHECKS)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_catches_its_fault_and_no_other(check):
+    name, cause = FAULTS[check]
+    problems = {key: text for key, text in run_checks(EncoderConfig(name=f"{BROKEN}:{name}")) if text}
+    assert list(problems) == [check] and re.search(cause, problems[check])
+
+
+def test_the_command_fails_when_a_check_does():
+    process = cli("check-encoder", f"{BROKEN}:ReadsPadding")
+    assert "fails: padding" in refusal(process) and b"ok    shapes" in process.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("scan", {}), ("scan", {"reverse": True}), ("lstm", {"directions": 1, "layers": 2}), ("gru", {"directions": 1})],
+)
+@torch.no_grad()
+def test_streaming_agrees_with_the_whole_sentence_at_2000_tokens(name, options):
+    encoder, x = build(name, **options), torch.randn(2, 2000, 8)
+    whole, carried, states, sizes = encoder(x, torch.ones(2, 2000, dtype=torch.bool)), None, {}, set()
+    for position in sorted(range(2000), reverse=options.get("reverse", False)):
+        states[position], carried = encoder.step(x[:, position], carried)
+        sizes.add(carried.numel())
+    assert_close(torch.stack([states[i] for i in range(2000)], 1), whole.states, atol=1e-4, rtol=0)
+    assert_close(carried[-1] if name == "scan" else carried[-1, 0], whole.summary, atol=1e-4, rtol=0)
+    assert len(sizes) == 1
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_only_the_mean_ignores_order(name):
+    encoder, x, mask = build(name), torch.randn(1, 6, 8), torch.ones(1, 6, dtype=torch.bool)
+    same = torch.allclose(encoder(x, mask).summary, encoder(x[:, [1, 0, 2, 4, 3, 5]], mask).summary, atol=1e-5)
+    assert same == (name == "mean")
+
+
+def test_reverse_reads_the_source_backwards():
+    forwards, backwards = build("lstm", directions=1), build("lstm", directions=1, reverse=True)
+    backwards.load_state_dict(forwards.state_dict())
+    x, mask = torch.randn(1, 6, 8), torch.ones(1, 6, dtype=torch.bool)
+    assert_close(backwards(x, mask).summary, forwards(x.flip(1), mask).summary)
+
+
+def test_a_module_and_an_entry_point_name_an_encoder(tmp_path, monkeypatch):
+    shutil.copy(EXAMPLE, "my_slots.py")
+    write("my_slots-1.dist-info/METADATA", "Name: my-slots\nVersion: 1\n")
+    write("my_slots-1.dist-info/entry_points.txt", "[onevector.encoders]\nslots = my_slots:Slots\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert build("my_slots:Slots", kernel=3).read.kernel_size == build("slots", kernel=3).read.kernel_size == (3,)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("lstn", {}, "Did you mean 'lstm'"),
+        ("lstm", {"layer": 2}, "Did you mean 'layers'"),
+        ("lstm", {"directions": 3}, "Option 'directions'"),
+        ("lstm", {"reverse": True}, "reverse needs directions: 1"),
+        ("transformer", {"heads": 3}, "multiple of 6"),
+        ("missing.py:A", {}, "Cannot import.*missing.py"),
+        (f"{EXAMPLE}:Slot", {}, "Did you mean 'Slots'"),
+    ],
+)
+def test_a_bad_name_or_option_is_explained(name, options, message):
+    with pytest.raises(OnevectorError, match=message):
+        build(name, **options)
+
+
+def test_a_model_dir_runs_its_code_only_when_trusted(tiny):
+    write("mine.py", EXAMPLE.read_text() + "\nopen('ran', 'w').close()\n")
+    settings = ["models={mine: {encoder: 'mine.py:Slots'}}"]
+    stage("train", tiny, *settings)
+    write("mine.py", Path("mine.py").read_text().replace("tanh", "sin"))
+    with pytest.raises(OnevectorError, match="the encoder's code"):
+        stage("train", tiny, *settings)
+    folder = shutil.move("run/models/mine/seed-1", "elsewhere")
+    Path("mine.py").unlink()
+    Path("ran").unlink()
+    with pytest.raises(OnevectorError, match="--trust-code"):
+        onevector.load(folder)
+    assert not Path("ran").exists()
+    assert len(onevector.load(folder, trust_code=True).translate(["the dog sees the cat"])) == 1
+
+
+def test_the_commands_of_the_docs_page_work(monkeypatch):
+    page = (ROOT / "docs" / "encoders.md").read_text()
+    code = re.search(r"```python\n(.*?)```", page, re.S)[1]
+    assert code == EXAMPLE.read_text() and len(code.splitlines()) < 40
+    write("slots.py", code)
+    quick = " train.steps=5 data.max_pairs=300 evaluate.beam=1 train.workers=1 train.threads=1"
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("run demo", "run demo" + quick)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    process = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert list(read_results("runs/demo")["systems"]) == ["single-vector", "attention", "slots"]
+    assert process.stderr.count("Already trained") == 2

@@ -1,0 +1,196 @@
+import codecs
+import random
+import subprocess
+import sys
+import unicodedata
+
+import numpy as np
+import pytest
+import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
+from support import cli, lines, read_results, refusal, write
+
+import onevector
+from onevector import OnevectorError
+from onevector.config import ScoreConfig
+from onevector.data.generated import generate
+from onevector.data.tokenizer import UNKNOWN_TEXT
+from onevector.evaluation.buckets import buckets_of
+from onevector.evaluation.counts import Counter, Counts, bleu
+from onevector.evaluation.results import summarise
+from onevector.report.findings import findings
+
+SOURCES, REFERENCES = map(list, zip(*generate(400), strict=True))
+
+
+def spoil(sentences, chance, seed=0):
+    rng = random.Random(seed)
+    return [" ".join("x" if rng.random() < chance(s) else word for word in s.split()) for s in sentences]
+
+
+def score(sources=SOURCES, references=REFERENCES, options=None, **outputs):
+    files = {name: write(f"{name}.out", lines(text)) for name, text in outputs.items()}
+    return onevector.score(write("src", lines(sources)), write("ref", lines(references)), files, **options or {})
+
+
+def summary(seeds=(), sources=SOURCES, references=REFERENCES, capped=None, **outputs):
+    counter, lengths = Counter(references, "", None), np.array([len(source.split()) for source in sources])
+    systems = {name: np.stack([counter.count(text, capped) for text in texts]) for name, texts in outputs.items()}
+    counts = Counts(lengths, systems, "words", counter.signatures, list(seeds))
+    return summarise(counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
+
+
+def assert_buckets_equal_sacrebleu(system, sources, references, outputs):
+    for bucket in system["buckets"]:
+        rows = [i for i, s in enumerate(sources) if bucket["lo"] <= len(s.split()) <= (bucket["hi"] or 1e9)]
+        assert bucket["n"] == len(rows)
+        if rows:
+            subset = [outputs[i] for i in rows], [[references[i] for i in rows]]
+            expected = sacrebleu.corpus_bleu(*subset)
+            assert (bucket["bleu"], bucket["length_ratio"]) == pytest.approx((expected.score, expected.ratio))
+            assert bucket["chrf"] == pytest.approx(sacrebleu.corpus_chrf(*subset).score)
+
+
+def test_every_bucket_equals_sacrebleu():
+    outputs = [line[: len(line) * 9 // 10] for line in spoil(REFERENCES, lambda _: 0.3)]
+    system = score(a=outputs)["systems"]["a"]
+    assert_buckets_equal_sacrebleu(system, SOURCES, REFERENCES, outputs)
+    assert all(bucket["ci"][0] < bucket["bleu"] < bucket["ci"][1] for bucket in system["buckets"][:6])
+
+
+def test_the_wmt14_systems(corpora):
+    folder = corpora / "wmt14-en-fr"
+    outputs = {name: next(folder.rglob(f"*{name}*")) for name in ("uedin", "kit", "rbmt1")}
+    source, reference = folder / "newstest2014.en", folder / "newstest2014.fr"
+    systems = onevector.score(source, reference, outputs)["systems"]
+    assert [round(system["bleu"], 2) for system in systems.values()] == [35.80, 34.41, 23.77]
+    texts = (path.read_bytes().decode().split("\n")[:-1] for path in (source, reference, outputs["kit"]))
+    assert_buckets_equal_sacrebleu(systems["kit"], *texts)
+
+
+WORDS = st.lists(st.sampled_from("abc"), max_size=7).map(" ".join)
+
+
+@given(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=4))
+def test_bleu_from_counts_is_sacrebleus_even_when_sparse(pairs):
+    outputs, references = map(list, zip(*pairs, strict=True))
+    counts = Counter(references, "", None).count(outputs)
+    assert bleu(counts.sum(0)) == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
+
+
+@given(st.sets(st.integers(1, 90), min_size=1), st.lists(st.integers(0, 200), min_size=1))
+def test_every_length_falls_in_one_bucket(edges, lengths):
+    holds = np.array([bucket.holds(np.array(lengths)) for bucket in buckets_of(sorted(edges))])
+    assert (holds.sum(0) == 1).all()
+
+
+def test_text_reaches_sacrebleu_as_its_own_command_reads_it():
+    references = ["The cat\u2028sat on the mat. ", "It  rains\xa0a lot, &quot;here&quot;.", "We walk\rhome at six."]
+    outputs = [references[0], "", "We run home at six.\t"]
+    ours = score(["a", "b", "c"], references, a=outputs)["systems"]["a"]
+    command = [sys.executable, "-m", "sacrebleu", "ref", "-i", "a.out", "-b", "-w", "4"]
+    assert ours["bleu"] == pytest.approx(float(subprocess.check_output(command)), abs=1e-4)
+    assert ours["n"] == 3
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text[:-1],
+        lambda text: text + "\n\n",
+        lambda text: unicodedata.normalize("NFD", text),
+    ],
+)
+@pytest.mark.parametrize("file", ["src", "ref", "a.out"])
+def test_scores_do_not_depend_on_how_a_file_was_saved(file, save, tmp_path):
+    text = ["L'été a été très chaud.", "Déjà la fin de l'année ?"]
+    clean = score(text, text, a=text)
+    write(file, save(lines(text)))
+    assert onevector.score("src", "ref", {"a": "a.out"}) == clean
+
+
+def test_an_empty_last_output_is_a_translation_and_a_missing_one_is_an_error():
+    assert score(SOURCES[:3], REFERENCES[:3], a=[*REFERENCES[:2], ""])["systems"]["a"]["length_ratio"] < 1
+    with pytest.raises(OnevectorError, match="a.out has 2 lines but ref has 3"):
+        score(SOURCES[:3], REFERENCES[:3], a=REFERENCES[:2])
+
+
+def test_unknown_words_score_nothing():
+    assert score(a=[" ".join([UNKNOWN_TEXT] * len(line.split())) for line in REFERENCES])["systems"]["a"]["bleu"] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "tokenizer"), [("我的猫今天在花园里睡觉。", "zh"), ("私の猫は今日庭で寝ています。", "ja-mecab")]
+)
+def test_chinese_and_japanese_get_their_tokenizer_and_unit(text, tokenizer):
+    results = score([text], [text], a=[text[2:]])
+    assert f"tok:{tokenizer}" in results["signature"] and results["unit"] == "characters"
+    assert results["systems"]["a"]["buckets"][1]["n"] == 1
+    assert results["systems"]["a"]["bleu"] == pytest.approx(
+        sacrebleu.corpus_bleu([text[2:]], [[text]], tokenize=tokenizer).score
+    )
+
+
+def test_identical_systems_do_not_differ():
+    outputs = spoil(REFERENCES, lambda _: 0.3)
+    (pair,) = score(a=outputs, b=outputs)["comparisons"]
+    assert pair["bleu"] == pair["retention"] == {"value": 0, "ci": [0, 0], "significant": False}
+
+
+def test_retention_the_paired_test_and_their_findings():
+    fading, steady = spoil(REFERENCES, lambda s: len(s.split()) / 100), spoil(REFERENCES, lambda _: 0.1)
+    results = summary(fading=[fading], steady=[steady], lost=[spoil(REFERENCES, lambda _: 0.9)])
+    buckets, retention = results.systems["fading"].buckets, results.systems["fading"].retention
+    assert retention.value == pytest.approx(buckets[2].bleu / buckets[0].bleu)
+    assert results.comparisons[0].retention.significant and results.comparisons[0].retention.ci[0] > 0
+    said = findings(results)
+    assert ["no clear loss" in line for line in said[:2]] == [False, True] and "at the floor" in said[2]
+    assert "Retention is higher for steady than for fading" in said[3]
+
+
+def test_the_interval_is_as_wide_as_sacrebleus():
+    outputs = spoil(REFERENCES, lambda _: 0.3)
+    low, high = score(a=outputs)["systems"]["a"]["ci"]
+    theirs = sacrebleu.BLEU().corpus_score(outputs, [REFERENCES], n_bootstrap=1000)
+    assert (high - low) / 2 == pytest.approx(theirs._ci, rel=0.15)
+
+
+def test_halving_is_interpolated_between_mean_lengths():
+    sources, references = ["w " * 10] * 40 + ["w " * 30] * 40, ["a b c d e"] * 80
+    results = summary((), sources, references, cliff=[references[:40] + ["x"] * 40], flat=[references])
+    assert (results.systems["cliff"].halving.value, results.systems["flat"].halving.value) == (20, None)
+
+
+def test_seeds_are_averaged_and_kept():
+    system = summary([3, 4], a=[REFERENCES, spoil(REFERENCES, lambda _: 0.3)]).systems["a"]
+    assert system.seeds["3"].bleu == pytest.approx(100) and system.seeds["4"].bleu < 60
+    assert system.bleu == pytest.approx((100 + system.seeds["4"].bleu) / 2)
+
+
+def test_cap_hits_are_counted_for_each_bucket():
+    capped = [len(source.split()) > 40 for source in SOURCES]
+    assert [b.capped for b in summary(capped=capped, a=[REFERENCES]).systems["a"].buckets] == [0, 0, sum(capped), None]
+
+
+def test_the_command_flags_sparse_buckets_and_rebuckets_without_the_text(tmp_path):
+    sources = ["w " * 5] * 200 + ["w " * 15] * 2 + ["w " * 35] * 40
+    for name, text in (("src", sources), ("ref", REFERENCES[:242]), ("a=b.txt", REFERENCES[:242])):
+        write(name, lines(text))
+    shown = cli("score", "--source", "src", "--reference", "ref", "=x=a=b.txt", "--out", "o", "--buckets", "10,20,30")
+    assert b"11-20*" in shown.stdout, shown.stderr
+    buckets = read_results("o")["systems"]["=x"]["buckets"]
+    assert [(b["hi"], b["n"], b["thin"]) for b in buckets[:2]] == [(10, 200, False), (20, 2, True)]
+    assert (buckets[2]["n"], buckets[2]["bleu"], buckets[3]["hi"]) == (0, None, None)
+    for name in ("src", "ref", "a=b.txt", "o/examples.json"):
+        (tmp_path / name).unlink()
+    assert cli("report", "o", "--buckets", "20").returncode == 0
+    assert [bucket["n"] for bucket in read_results("o")["systems"]["=x"]["buckets"]] == [202, 40]
+    assert "rising" in refusal(cli("report", "o", "--buckets", "20,10"))
+
+
+def test_score_does_not_write_over_an_experiment(run_copy):
+    with pytest.raises(OnevectorError, match="would be written over"):
+        score(options={"out": run_copy}, a=REFERENCES)
