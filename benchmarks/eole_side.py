@@ -21,6 +21,8 @@ REPORT_EVERY = 20
 class Eole:
     def __init__(self, work: Path, prepared: Prepared, device: str):
         self.prepared, self.device = prepared, device
+        vocabulary = prepared.tokenizer.source
+        self.pieces = [token.replace(" ", "▁") for token in vocabulary.tokens(range(len(vocabulary)))]
         self.folder = work / f"eole-{device}-{prepared.training_digest}"
         self.program = work / "eole-venv" / "bin" / "eole"
         if not self.program.exists():
@@ -33,8 +35,7 @@ class Eole:
     def _export(self) -> None:
         """Our training pairs and vocabulary, as text with a space between pieces."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        vocabulary, train = self.prepared.tokenizer.source, self.prepared.split("train")
-        pieces = [vocabulary.token(i) for i in range(len(vocabulary))]
+        train, pieces = self.prepared.split("train"), self.pieces
         with (
             (self.folder / "train.src").open("w") as sources,
             (self.folder / "train.tgt").open("w") as targets,
@@ -120,7 +121,7 @@ class Eole:
         """Beam-5 translations, and the seconds that Eole says they took once its model was loaded."""
         vocabulary = self.prepared.tokenizer.source
         source, output = self.folder / f"{name}.input", self.folder / f"{name}.output"
-        source.write_text("".join(" ".join(map(vocabulary.token, ids)) + "\n" for ids in vocabulary.encode(sources)))
+        source.write_text("".join(" ".join(self.pieces[i] for i in ids) + "\n" for ids in vocabulary.encode(sources)))
         config = {
             "model_path": str(self.folder / name),
             "src": str(source),

@@ -134,6 +134,7 @@ def test_blank_lines_inside_keep_the_alignment():
         ({"train.en.gz": b"", "train.fr": "a\n"}, "train.en.gz is a broken archive"),
         ({"train.en.gz": gzip.compress(b"abc\n" * 99)[:-9], "train.fr": "a\n" * 99}, "train.en.gz is a broken"),
         ({"train.en.xz": lzma.compress(b"abc\n" * 99)[:-20], "train.fr": "a\n" * 99}, "train.en.xz is a broken"),
+        ({"train-1.jsonl": '{"en": "a", "fr": "b"}\n', "train-2.jsonl": ""}, "train-2.jsonl is empty"),
         ({"train.parquet": b"PAR1"}, "train.parquet is not a whole Parquet"),
         ({"train.jsonl": '{"en": "a", "fr": "b"}\n{"en": "a"}\n'}, "line 2: expected 'en' and 'fr', but found en"),
         ({"train.jsonl": '{"en": "a", "fr": "b"}\n{"en": \n'}, "line 2: not valid JSON"),
@@ -154,6 +155,11 @@ def test_a_broken_corpus_names_the_file_line_and_remedy(files, message):
         write(f"corpus/{name}", content)
     with pytest.raises(OnevectorError, match=message):
         read_corpus("corpus")
+
+
+def test_the_order_of_unnamed_columns_is_said(caplog):
+    read_corpus(write("a.tsv", "7\tone\tun\n"))
+    assert "column 2 is read as 'en' and column 3 as 'fr'" in caplog.text
 
 
 def test_columns_settle_an_ambiguous_table():

@@ -17,7 +17,7 @@ from onevector.config import ScoreConfig
 from onevector.data.generated import generate
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.buckets import buckets_of
-from onevector.evaluation.counts import Counter, Counts, bleu
+from onevector.evaluation.counts import Counter, Counts, bleu, chrf
 from onevector.evaluation.results import summarise
 from onevector.report.findings import findings
 
@@ -69,14 +69,15 @@ def test_the_wmt14_systems(corpora):
     assert_buckets_equal_sacrebleu(systems["kit"], *texts)
 
 
-WORDS = st.lists(st.sampled_from("abc"), max_size=7).map(" ".join)
+WORDS = st.lists(st.sampled_from(["a", "b", "ab.", "𝄞"]), max_size=7).map(" ".join)
 
 
 @given(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=4))
-def test_bleu_from_counts_is_sacrebleus_even_when_sparse(pairs):
+def test_scores_from_counts_are_sacrebleus_even_when_sparse(pairs):
     outputs, references = map(list, zip(*pairs, strict=True))
     counts = Counter(references, "", None).count(outputs)
     assert bleu(counts.sum(0)) == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
+    assert chrf(counts.sum(0)) == pytest.approx(sacrebleu.corpus_chrf(outputs, [references]).score)
 
 
 @given(st.sets(st.integers(1, 90), min_size=1), st.lists(st.integers(0, 200), min_size=1))

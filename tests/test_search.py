@@ -14,6 +14,8 @@ from onevector.models.search import ModelStepper, beam_search, output_cap
 from onevector.models.translator import Translator
 
 PAIRS = list(generate(200))
+# An untrained model rambles, and over hundreds of tokens rounding alone would break its near ties.
+SHORT = [source[: 3 + i % 8 * 4] for i, (source, _) in enumerate(PAIRS)]
 TOKENIZER = Tokenizer.learn(PAIRS, TokenizerConfig(size=60))
 
 
@@ -62,7 +64,7 @@ def test_width_one_is_greedy():
 
 @pytest.mark.parametrize("attention", ["none", "dot"])
 def test_batch_size_changes_nothing(attention):
-    sentences, model = [source for source, _ in PAIRS[:8]], translator(attention=attention, position_prior=True)
+    sentences, model = SHORT[:8], translator(attention=attention, position_prior=True)
     alone = [model.translate([sentence])[0] for sentence in sentences]
     assert len(set(alone)) > 1
     assert all(model.translate(sentences, beam=5, batch_size=size) == alone for size in (1, 3, 8))
@@ -70,7 +72,7 @@ def test_batch_size_changes_nothing(attention):
 
 def test_the_attention_map_is_the_winners():
     model = translator(attention="dot", input_feeding=True)
-    sentence = next(s for s, _ in PAIRS if model.search([s], 1)[0].tokens[:1] != model.search([s], 5)[0].tokens[:1])
+    sentence = next(s for s in SHORT if model.search([s], 1)[0].tokens[:1] != model.search([s], 5)[0].tokens[:1])
     found, seen, layer = model.attention(sentence), [], model.model.decoder.attention
     layer.register_forward_hook(lambda _, inputs, __: seen.append(layer.weights(inputs[0], inputs[1], inputs[3])))
     winner = model.search([sentence], 5)[0].tokens
@@ -78,7 +80,7 @@ def test_the_attention_map_is_the_winners():
     stepper = ModelStepper(model.model, torch.tensor([[*TOKENIZER.source.encode([sentence])[0], END]]))
     for step, token in enumerate([START, *winner]):
         stepper.advance(torch.tensor([[token]]), step)
-    assert found.translation == model.translate([sentence])[0]
+    assert found.translation == TOKENIZER.target.decode(winner)
     assert found.weights.shape == (len(found.target), len(found.source))
     assert_close(torch.from_numpy(found.weights), torch.cat(seen, 1)[0], atol=1e-3, rtol=1e-3)
 

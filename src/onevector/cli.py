@@ -1,6 +1,7 @@
 """The commands. Imports wait inside them, so that `--help` is instant."""
 
 import contextlib
+import io
 import logging
 import os
 import re
@@ -111,8 +112,9 @@ def translate(
     from onevector.data.text import MAX_SENTENCE, stream_lines
 
     translator = load(model_dir, trust_code=trust_code)
+    chunk_size = 1 if sys.stdin.isatty() else _TRANSLATE_LINES
     lines = stream_lines(sys.stdin.buffer, "standard input", MAX_SENTENCE)
-    while chunk := list(islice(lines, 1 if sys.stdin.isatty() else _TRANSLATE_LINES)):
+    while chunk := list(islice(lines, chunk_size)):
         for output in translator.translate(chunk, beam=beam, batch_size=batch_size):
             sys.stdout.buffer.write(f"{output}\n".encode())
         sys.stdout.buffer.flush()
@@ -185,6 +187,8 @@ def main() -> None:
     from onevector.progress import ConsoleHandler, log
 
     tune_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
     log.addHandler(ConsoleHandler())
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -45,6 +45,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Language = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]+$")]
 LengthUnit = Literal["words", "characters"]
 Init = Literal["chrono", "orthogonal", "uniform"]
+TokenizerKind = Literal["sentencepiece", "words"]
 Study = Literal["joined", "loss", "probe", "path", "cost"]
 TENS = [10, 20, 30, 40, 50, 60, 70, 80]
 
@@ -61,7 +62,7 @@ class Section(BaseModel):
 
 
 class TokenizerConfig(Section):
-    kind: Literal["sentencepiece", "words"] = "sentencepiece"
+    kind: TokenizerKind = "sentencepiece"
     size: int = Field(default=4000, ge=8, le=1_000_000)
 
 

@@ -44,9 +44,11 @@ class Job:
 
     def is_trained(self) -> bool:
         try:
-            return not self.conflict() and Card.read(self.folder).weights_are_whole(self.folder)
+            card = Card.read(self.folder)
+            card.check_files(self.folder)
         except DamagedFile:
             return False
+        return bool(card.outcome) and not self.conflict()
 
     def discard(self) -> None:
         # One rename, so that a kill cannot leave old checkpoints for new settings to resume from.
@@ -57,7 +59,7 @@ class Job:
     def lay_out(self) -> None:
         """Make the folder self-contained, so that it translates as soon as it has weights."""
         if (self.folder / WEIGHTS).exists() and Card.read(self.folder).outcome:
-            log.warning(f"{self.folder / WEIGHTS} is damaged, and will be made again.")
+            log.warning(f"A file of {self.folder} is damaged, and will be made again.")
         Prepared(self.data).tokenizer.save(self.folder)
         if file := encoder_file(self.card.recipe.model.encoder.name):
             write_bytes(self.folder / ENCODER_COPY, file.read_bytes())
@@ -78,7 +80,7 @@ class Job:
         outcome, evaluate = Card.read(self.folder).outcome, self.experiment.evaluate
         test_set = Prepared(self.data).files[f"{evaluate.split}.json"]
         used = {"beam", "length_penalty"} | ({"tokenize", "resamples"} if "numbers" in content else {"known_words"})
-        return digest([outcome and outcome.weights, test_set, evaluate.model_dump(include=used), content])
+        return digest([outcome and outcome.files, test_set, evaluate.model_dump(include=used), content])
 
     def _stored(self, name: str) -> dict[str, Any] | None:
         try:
@@ -114,13 +116,13 @@ class Job:
         return self._stored(f"studies/{study}.json")
 
     def study(self, study: Study, advance: Advance) -> None:
-        advance(0, None, "")
+        advance(0, None, "measuring")
         data, evaluate = self.experiment.data, self.experiment.evaluate
         found = STUDIES[study](Subject(self.translator(), self.card.recipe, Prepared(self.data), data, evaluate))
         if found is None:
             log.warning(f"There are too few sentences for the {study} study of {self.name}. Use more data.")
         self._store(f"studies/{study}.json", {"numbers": found and found.model_dump(mode="json")})
-        advance(1, 1, "")
+        advance(1, 1, "done")
 
 
 def known_word_pairs(prepared: Prepared, split: str) -> list[tuple[str, str]]:

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from onevector.config import HARDWARE_KEYS, ModelConfig, System, TrainConfig
+from onevector.config import HARDWARE_KEYS, ModelConfig, System, TokenizerKind, TrainConfig
 from onevector.errors import OnevectorError
 from onevector.models.encoders.names import encoder_file, in_file
-from onevector.storage import DamagedFile, file_digest, read_record, write_json
+from onevector.storage import check_digests, file_digest, read_record, write_json
 
 FORMAT = 1
 CARD = "model.json"
@@ -56,7 +56,7 @@ def recipe_of(system: System, seed: int, data_digest: str, code: Path | None) ->
 
 
 class Outcome(BaseModel):
-    weights: str  # digest
+    files: dict[str, str]  # digests of the weights and the tokenizer
     parameters: int
     device: str
     seconds: float
@@ -69,7 +69,7 @@ class Card(BaseModel):
     """model.json. It is written when training starts, and gains its outcome when training ends."""
 
     format: int = FORMAT
-    tokenizer: str
+    tokenizer: TokenizerKind
     recipe: Recipe
     data_settings: dict[str, Any]  # only to say what changed when the data's digest does
     outcome: Outcome | None = None
@@ -92,17 +92,13 @@ class Card(BaseModel):
             ]
         return changes
 
-    def weights_are_whole(self, folder: Path) -> bool:
-        path = folder / WEIGHTS
-        return bool(self.outcome and path.exists() and file_digest(path) == self.outcome.weights)
-
     def check_files(self, folder: Path) -> None:
-        """A flipped bit in the weights would load, and translate wrongly."""
-        if self.outcome and not self.weights_are_whole(folder):
-            raise DamagedFile(
-                f"{folder / WEIGHTS} is missing or damaged. Copy the folder again, or run its experiment "
-                "again to restore it."
-            )
+        """A flipped bit would load, and translate wrongly."""
+        check_digests(
+            folder,
+            self.outcome.files if self.outcome else {},
+            "Copy the folder again, or run its experiment again to restore it.",
+        )
 
     def trusted_config(self, folder: Path, trust_code: bool) -> ModelConfig:
         """The model's settings, once the user has agreed to any code that they name."""

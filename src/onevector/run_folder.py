@@ -1,6 +1,7 @@
 """The folder that a command writes to: whose it is, its config.yaml, and its results."""
 
 import platform
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,18 +28,27 @@ def claim_for_experiment(out: Path) -> None:
         if not isinstance(tree, dict) or not isinstance(tree.get("provenance"), dict):
             raise _taken(out / CONFIG)
         check_format(out / CONFIG, tree["provenance"].get("format"), config_file.FORMAT)
+        _refuse_newer(out)
     else:
         _refuse_any(out, results.FILE, examples.FILE, page.PAGE)
 
 
 def claim_for_scores(out: Path) -> None:
     """`score` may replace its own earlier results, but not an experiment's or a stranger's."""
+    _refuse_newer(out)
     try:
         if any(system.training for system in results.Results.load(out).systems.values()):
             raise _taken(out / results.FILE)
     except DamagedFile:
         if not (out / counts.FILE).exists():
             _refuse_any(out, results.FILE, examples.FILE, page.PAGE)
+
+
+def _refuse_newer(out: Path) -> None:
+    """Damaged results are made again, but a later version's must not be lost."""
+    for load in (results.Results.load, examples.Examples.load, counts.Counts.load):
+        with suppress(DamagedFile):
+            load(out)
 
 
 def _refuse_any(out: Path, *names: str) -> None:

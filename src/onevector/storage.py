@@ -89,6 +89,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
+def check_digests(folder: Path, digests: dict[str, str], remedy: str = "") -> None:
+    for name, expected in digests.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != expected:
+            raise DamagedFile(f"{folder / name} is missing or damaged. {remedy}".strip())
+
+
 @contextmanager
 def locked(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
     """Hold `folder` for this process. The system frees the lock however the process ends."""

@@ -13,6 +13,7 @@ from onevector.data.columns import find_columns, missing_columns
 from onevector.data.languages import code_of
 from onevector.data.text import MAX_ROW, Pair, read_lines
 from onevector.errors import OnevectorError
+from onevector.progress import log
 
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 10  # how far down a header may stand, below titles
@@ -131,4 +132,9 @@ def _layout(path: Path, head: list[Row], data: DataConfig) -> tuple[int, int, tu
             f"{place}: no header says which columns hold '{data.source_lang}' and '{data.target_lang}'. "
             "Add one, or give their numbers, as in data.columns=[1,2]."
         )
-    return start, width, (sentences[0], sentences[1])
+    source, target = sentences
+    log.info(
+        f"{path} has no header, so column {source + 1} is read as '{data.source_lang}' and column {target + 1} as "
+        f"'{data.target_lang}'. If that is wrong, set data.columns."
+    )
+    return start, width, (source, target)

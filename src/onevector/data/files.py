@@ -135,6 +135,8 @@ def _is_candidate(relative: Path, data: DataConfig) -> bool:
 def _read(part: Part, data: DataConfig) -> Iterator[Pair]:
     path = part[0]
     suffix = Path(_plain_name(path)).suffix
+    if len(part) == 1 and not path.stat().st_size:
+        raise OnevectorError(f"{path} is empty. Download or copy it again, or remove it.")
     if len(part) == 2:
         return read_aligned(*part, keep_long=True)
     if suffix == ".parquet":

@@ -26,7 +26,7 @@ from onevector.data.text import MAX_SENTENCE, Pair, tidy
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.progress import Advance, log
-from onevector.storage import DamagedFile, digest, file_digest, locked, write_json
+from onevector.storage import DamagedFile, check_digests, digest, file_digest, locked, write_json
 
 MAX_TOKENS = 1024  # on either side of a training pair
 _HELD_OUT = ("test", "validation")
@@ -46,7 +46,7 @@ def prepare(data: DataConfig, advance: Advance) -> Prepared:
         if folder.exists():
             try:
                 prepared = Prepared(folder)
-                prepared.verify()
+                check_digests(folder, prepared.files)
                 return prepared
             except DamagedFile as error:
                 log.warning(f"{error} Preparing the data again.")

@@ -11,7 +11,7 @@ from onevector.config import LengthUnit
 from onevector.data.languages import length_of
 from onevector.data.text import Pair
 from onevector.data.tokenizer import Tokenizer
-from onevector.storage import DamagedFile, digest, file_digest, read_json
+from onevector.storage import DamagedFile, digest, read_json
 
 FORMAT = 1
 MANIFEST = "prepared.json"
@@ -57,12 +57,6 @@ class Prepared:
             self.tokenizer = Tokenizer.load(folder, self.manifest["tokenizer"])
         except KeyError as error:
             raise DamagedFile(f"{folder / MANIFEST} is damaged: it lacks {error}.") from error
-
-    def verify(self) -> None:
-        for name, expected in self.files.items():
-            path = self.folder / name
-            if not path.exists() or file_digest(path) != expected:
-                raise DamagedFile(f"{path} is missing or damaged.")
 
     @property
     def training_digest(self) -> str:

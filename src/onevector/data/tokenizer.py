@@ -10,7 +10,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from onevector.config import TokenizerConfig
+from onevector.config import TokenizerConfig, TokenizerKind
 from onevector.data.text import Pair
 from onevector.errors import OnevectorError, describe
 from onevector.storage import DamagedFile, write_bytes
@@ -132,7 +132,7 @@ class Tokenizer:
 
     FILES = {"sentencepiece": ["pieces.model"], "words": ["words.source.txt", "words.target.txt"]}
 
-    def __init__(self, kind: str, vocabularies: Sequence[Vocabulary]):
+    def __init__(self, kind: TokenizerKind, vocabularies: Sequence[Vocabulary]):
         self.kind = kind
         self.source, self.target = vocabularies[0], vocabularies[-1]
 
@@ -143,7 +143,7 @@ class Tokenizer:
         return cls(config.kind, [Words.learn(side, config.size) for side in zip(*pairs, strict=True)])
 
     @classmethod
-    def load(cls, folder: Path, kind: str) -> "Tokenizer":
+    def load(cls, folder: Path, kind: TokenizerKind) -> "Tokenizer":
         vocabulary = Pieces if kind == "sentencepiece" else Words
         try:
             return cls(kind, [vocabulary((folder / name).read_bytes()) for name in cls.FILES[kind]])

@@ -4,8 +4,10 @@ import io
 import json
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from onevector.config import LengthUnit
 from onevector.data.languages import code_of
 from onevector.errors import OnevectorError, describe
+from onevector.evaluation.ngrams import ngram_counts
 from onevector.storage import DamagedFile, check_format, write_bytes
 
 FORMAT = 1
@@ -29,7 +32,7 @@ def bleu_metric(language: str, tokenize: str | None) -> BLEU:
     """sacreBLEU with the tokenizer that it prescribes for the language."""
     language = code_of(language) or language
     try:
-        return BLEU(force=True, tokenize=tokenize, trg_lang="" if tokenize else language)
+        return BLEU(force=True, tokenize=tokenize, trg_lang="" if tokenize else language, references=[[""]])
     except (RuntimeError, ImportError) as error:
         raise OnevectorError(
             f"BLEU for this language needs a word splitter: pip install 'sacrebleu[{(tokenize or language)[:2]}]'. "
@@ -38,18 +41,29 @@ def bleu_metric(language: str, tokenize: str | None) -> BLEU:
 
 
 class Counter:
-    """sacreBLEU's own sentence statistics. It has no public way to them, so tests hold these to its scores."""
+    """sacreBLEU's sentence statistics, from its tokenizer. Tests hold the scores to its own."""
 
     def __init__(self, references: Sequence[str], language: str, tokenize: str | None):
-        self._metrics = bleu_metric(language, tokenize), CHRF()
-        for metric in self._metrics:
-            metric._ref_cache = metric._cache_references([references])
-        self.signatures = [str(metric.get_signature()) for metric in self._metrics]
+        self._metric, self._ids = bleu_metric(language, tokenize), defaultdict[str, int](count().__next__)
+        self._reference_words, self._reference_characters = self._words(references), _characters(references)
+        self.signatures = [str(metric.get_signature()) for metric in (self._metric, CHRF(references=[[""]]))]
+
+    def _words(self, lines: Sequence[str]) -> list[np.ndarray]:
+        tokenised = (self._metric.tokenizer(line.rstrip()).split() for line in lines)
+        return [np.array([self._ids[word] for word in words], np.uint32) for words in tokenised]
 
     def count(self, outputs: Sequence[str], capped: Sequence[bool] | None = None) -> np.ndarray:
         """[sentences, columns]."""
-        parts = [metric._extract_corpus_statistics(outputs, None) for metric in self._metrics]
-        return np.column_stack([*parts, capped or [False] * len(outputs)]).astype(np.int32)
+        totals, wanted, matches = ngram_counts(self._words(outputs), self._reference_words, 4)
+        for_bleu = totals[:, 0], wanted[:, 0], matches, totals
+        totals, wanted, matches = ngram_counts(_characters(outputs), self._reference_characters, CHRF.CHAR_ORDER)
+        # chrF does not count an output's n-grams against a reference that is too short to have any.
+        for_chrf = np.stack([totals * (wanted > 0), wanted, matches], -1).reshape(len(outputs), -1)
+        return np.column_stack([*for_bleu, for_chrf, capped or [False] * len(outputs)]).astype(np.int32)
+
+
+def _characters(lines: Sequence[str]) -> list[np.ndarray]:
+    return [np.frombuffer("".join(line.split()).encode("utf-32-le"), "<u4") for line in lines]
 
 
 def bleu(sums: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The price of an encoder as one input grows: time, memory, sequential depth and streaming state."""
 
 import copy
+import os
 import statistics
 import time
 from collections.abc import Sequence
@@ -82,6 +83,7 @@ def _peak_bytes(encoder: Encoder, x: Tensor) -> int:
         before = torch.cuda.memory_allocated()
         _output(encoder, x).backward()
         return torch.cuda.max_memory_allocated() - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # else the profiler prints at each start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         _output(encoder, x).backward()
     held = peak = 0
@@ -97,18 +99,22 @@ def _depth(encoder: Encoder, x: Tensor) -> int:
     # oneDNN would hide a whole recurrence inside one operation.
     fused, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
     try:
-        last = _output(encoder, x).grad_fn
+        waiting: list[Any] = [_output(encoder, x).grad_fn]
     finally:
         torch.backends.mkldnn.enabled = fused
     depths: dict[Any, int] = {None: 0}
-    waiting: list[Any] = [last]
     while waiting:
         inputs = [node for node, _ in waiting[-1].next_functions]
         if unknown := [node for node in inputs if node not in depths]:
             waiting += unknown
         else:
             depths[waiting.pop()] = 1 + max((depths[node] for node in inputs), default=0)
-    return depths[last]
+    deepest = max(depths.values())
+    # Free the graph from its end, a node at a time: all at once, a long chain overflows the C stack.
+    del inputs, unknown
+    while depths:
+        depths.popitem()
+    return deepest
 
 
 @torch.no_grad()

@@ -1,0 +1,123 @@
+"""Measure onevector beside Eole and sacreBLEU, and print a Markdown table. docs/performance.md gives the method."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import commands
+import sacrebleu
+import torch
+from commands import Row
+from eole_side import Eole
+from our_side import PLAIN, RECIPE, Ours, matmul_rate
+
+from onevector.config import DataConfig
+from onevector.data.prepare import prepare
+from onevector.hardware import computing, device_name, tune_memory
+
+WORK = Path(__file__).resolve().parent / "work"
+PARTS = ["training", "quality", "search", "startup", "scoring", "scale"]
+TIMED_STEPS = 120
+EOLE_SECONDS, EOLE_RATES = 600, (0.0015, 0.003, 0.006)
+OUR_STEPS = (200, 300, 400, 550, 750, 1000, 1500, 2500, 5000, 10_000, 20_000, 50_000)
+
+
+class Contest:
+    def __init__(self, eole: Eole, ours: Ours):
+        self.eole, self.ours = eole, ours
+        self.sources, self.references = map(list, zip(*ours.prepared.sentences("validation"), strict=True))
+
+    def training(self) -> Iterator[Row]:
+        peak = matmul_rate(self.ours.device)
+        for feeding in (False, True):
+            theirs = self.eole.train("speed", TIMED_STEPS, 0.003, feeding)["tokens_a_second"]
+            run = self.ours.train("speed", TIMED_STEPS, PLAIN, feeding)
+            ours, how = run["tokens_a_second"], f"{'with' if feeding else 'without'} input feeding"
+            yield [f"Target tokens a second, {how}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f} times"]
+            share = f"{run['operations_a_second'] / peak:.0%}"
+            yield [f"Share of the matrix-product rate, {how}", share, "", f"of {peak / 1e9:,.0f} GFLOP/s"]
+
+    def _bleu(self, side: Eole | Ours, name: str) -> float:
+        return sacrebleu.corpus_bleu(side.translate(name, self.sources, 32)[0], [self.references]).score
+
+    def _eole_runs(self) -> list[dict]:
+        """Ten minutes at each rate, two at a time on a CPU. These alone are kept between calls."""
+        kept = self.eole.folder / "runs.json"
+        if not kept.exists():
+            trial = self.eole.train("speed", TIMED_STEPS, 0.003)
+            steps = round(EOLE_SECONDS * trial["steps"] / trial["seconds"])
+
+            def run(rate: float) -> dict:
+                timing = self.eole.train(f"rate-{rate}", steps, rate)
+                return timing | {"rate": rate, "bleu": self._bleu(self.eole, f"rate-{rate}")}
+
+            with ThreadPoolExecutor(2 if self.eole.device == "cpu" else 1) as pool:
+                kept.write_text(json.dumps(list(pool.map(run, EOLE_RATES))))
+        return json.loads(kept.read_text())
+
+    def quality(self) -> Iterator[Row]:
+        runs = self._eole_runs()
+        for run in runs:
+            what = f"Eole's validation BLEU after {run['steps']:,} steps at rate {run['rate']}"
+            yield [what, "", f"{run['bleu']:.1f} in {run['seconds']:.0f} s", ""]
+        goal = max(runs, key=lambda run: run["bleu"])
+        for steps in OUR_STEPS:
+            seconds, bleu = self.ours.train("quality", steps, RECIPE)["seconds"], self._bleu(self.ours, "quality")
+            if bleu >= goal["bleu"]:
+                break
+        # Where sharing the machine made Eole's run longer, it is still charged only its ten minutes.
+        theirs = min(EOLE_SECONDS, goal["seconds"])
+        verdict = f"{seconds / theirs:.2f} of the time" if bleu >= goal["bleu"] else "not reached"
+        ours = f"{seconds:.0f} s ({steps:,} steps, {bleu:.1f} BLEU)"
+        yield ["Training time to the best of those", ours, f"{theirs:.0f} s", verdict]
+
+    def search(self) -> Iterator[Row]:
+        """With the models of `quality`, each at the better of two batch sizes."""
+        best = max(self._eole_runs(), key=lambda run: run["bleu"])
+        if not (self.ours.folder / "models" / "quality").exists():
+            yield from self.quality()
+        rates, shown = [], []
+        for side, name in ((self.ours, "quality"), (self.eole, f"rate-{best['rate']}")):
+            outputs, seconds = min((side.translate(name, self.sources, size) for size in (32, 64)), key=lambda t: t[1])
+            pieces = sum(map(len, self.ours.prepared.tokenizer.target.encode(outputs))) / len(outputs)
+            rates.append(len(outputs) / seconds)
+            shown.append(f"{rates[-1]:.0f} (outputs of {pieces:.0f} pieces)")
+        yield ["Sentences a second, beam 5", *shown, f"{rates[0] / rates[1]:.2f} times"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--data", default="Helsinki-NLP/europarl", help="Europarl en-fr: a Hub id or a folder")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch finds no GPU")
+    tune_memory()
+    WORK.mkdir(exist_ok=True)
+    data = DataConfig(path=arguments.data, max_pairs=600_000, held_out={"validation": 100})
+    prepared = prepare(data, lambda *progress: None)
+    alone = {
+        "startup": commands.startup,
+        "scoring": lambda: commands.scoring(WORK, prepared),
+        "scale": lambda: commands.scale(WORK, prepared, arguments.device),
+    }
+    with computing(threads=1):
+        print(f"On {device_name(torch.device(arguments.device))}, torch {torch.__version__}\n")
+        print("| Measure | onevector | The other | |\n|---|---|---|---|")
+        for part in arguments.parts or PARTS:
+            if part in alone:
+                rows = alone[part]()
+            else:
+                sides = (side(WORK, prepared, arguments.device) for side in (Eole, Ours))
+                rows = getattr(Contest(*sides), part)()
+            for row in rows:
+                print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""The Hub route, through the real `datasets`, against a stand-in on the loopback address."""
+
+import hashlib
+import io
+import json
+import os
+import socket
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from support import COMMAND, refusal
+
+from onevector.data.generated import generate
+from onevector.data.prepared import Prepared
+
+PAIRS = list(generate(200))
+COMMIT = "a" * 40
+
+
+def parquet(pairs):
+    content, rows = io.BytesIO(), [{"translation": {"fr": fr, "en": en}} for en, fr in pairs]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), content)
+    return content.getvalue()
+
+
+FILES = {"train": "fr-en/train-00000-of-00001.parquet", "test": "fr-en/test-00000-of-00001.parquet"}
+CONFIGS = [{"config_name": "fr-en", "data_files": [{"split": name, "path": path} for name, path in FILES.items()]}]
+REPOSITORIES = {
+    "team/pairs": {
+        "README.md": f"---\nconfigs: {json.dumps(CONFIGS)}\n---\n".encode(),
+        FILES["train"]: parquet(PAIRS[:190]),
+        FILES["test"]: parquet(PAIRS[190:]),
+    },
+    "team/scripted": {"scripted.py": b"raise SystemExit\n"},
+}
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        parts = unquote(urlsplit(self.path).path).removeprefix("/api").split("/")[2:]
+        name, (action, _, *rest) = "/".join(parts[:2]), parts[2:] or ["revision", ""]
+        files, path = REPOSITORIES.get(name), "/".join(rest)
+        if files is None:
+            return self.answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        entries = [{"type": "file", "path": key, "size": len(value), "oid": "0"} for key, value in files.items()]
+        if action == "revision":
+            content = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": key} for key in files]}
+        elif action == "tree":
+            entries.append({"type": "directory", "path": "fr-en", "oid": "0"})
+            deep = "recursive=true" in self.path.lower()
+            content = [e for e in entries if e["path"].rpartition("/")[0] == path or (deep and not path)]
+        elif action == "paths-info":
+            wanted = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
+            content = [entry for entry in entries if entry["path"] in wanted]
+        elif path in files:
+            return self.answer(200, files[path], {"ETag": hashlib.sha1(files[path]).hexdigest()})
+        else:
+            return self.answer(404, b"{}", {"X-Error-Code": "EntryNotFound"})
+        return self.answer(200, json.dumps(content).encode(), {})
+
+    do_HEAD = do_POST = do_GET
+
+    def answer(self, status, content, headers):
+        self.send_response(status)
+        for key, value in (headers | {"Content-Length": len(content), "X-Repo-Commit": COMMIT}).items():
+            self.send_header(key, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        yield unlistening.getsockname()[1]
+
+
+def prepare(port, *overrides):
+    environment = os.environ | {
+        "HF_ENDPOINT": f"http://127.0.0.1:{port}",
+        "HF_HOME": str(Path("hf").resolve()),
+        "HF_HUB_OFFLINE": "0",
+        # Both of these would go to other hosts.
+        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+    command = [*COMMAND, "prepare", "multi30k", "data.target_lang=fr", *overrides]
+    return subprocess.run(command, env=environment, capture_output=True, timeout=120)
+
+
+def test_a_hub_corpus_is_prepared_and_then_works_offline(hub, closed_port):
+    for port in (hub, closed_port):
+        process = prepare(port, "data.path=team/pairs")
+        assert process.returncode == 0, process.stderr.decode()
+    assert b"as it was when last seen" in process.stderr
+    (folder,) = Path("data/prepared").glob("*/ready")
+    assert Prepared(folder).sentences("test") == PAIRS[190:]
+
+
+def test_a_closed_port_points_to_local_files(closed_port):
+    message = refusal(prepare(closed_port, "data.path=team/pairs"))
+    assert "team/pairs" in message and "To use local files" in message
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["data.path=team/nothing"], ["neither a local path nor a data set", "To use local files"]),
+        (["data.path=team/pairs", "data.target_lang=de"], ["no config 'en-de'", "fr-en", "To use local files"]),
+        (["data.path=team/scripted"], ["only a loading script", "Parquet"]),
+    ],
+)
+def test_what_the_hub_lacks_is_explained(hub, overrides, expected):
+    message = refusal(prepare(hub, *overrides))
+    assert all(part in message for part in expected), message
