@@ -13,6 +13,7 @@ from onevector.data.prepared import Prepared
 from onevector.data.schedule import Schedule
 from onevector.jobs import jobs_of
 from onevector.model_dir import Card
+from onevector.models.products import matmul
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
 PLAIN = {"model": {}, "train": {"curriculum": None}}
@@ -27,12 +28,12 @@ def now() -> float:
 
 
 def matmul_rate(device: str) -> float:
-    """The best operations a second on large square matrices, in the precision that training uses."""
+    """The best operations a second on large square matrices, by either library, in the precision that training uses."""
     size, dtype = (8192, torch.bfloat16) if device == "cuda" else (2048, torch.float32)
     matrix, seconds = torch.randn(size, size, device=device, dtype=dtype), []
-    for _ in range(8):
+    for multiply in [torch.matmul, matmul] * 5:
         start = now()
-        matrix @ matrix
+        multiply(matrix, matrix)
         seconds.append(now() - start)
     return 2 * size**3 / min(seconds)
 

@@ -19,7 +19,7 @@ from onevector.hardware import computing, device_name, tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
 PARTS = ["training", "quality", "search", "startup", "scoring", "scale"]
-TIMED_STEPS = 120
+TIMED_STEPS, ROUNDS = 100, 2
 EOLE_SECONDS, EOLE_RATES = 600, (0.0015, 0.003, 0.006)
 OUR_STEPS = (200, 300, 400, 550, 750, 1000, 1500, 2500, 5000, 10_000, 20_000, 50_000)
 
@@ -32,8 +32,16 @@ class Contest:
     def training(self) -> Iterator[Row]:
         peak = matmul_rate(self.ours.device)
         for feeding in (False, True):
-            theirs = self.eole.train("speed", TIMED_STEPS, 0.003, feeding)["tokens_a_second"]
-            run = self.ours.train("speed", TIMED_STEPS, PLAIN, feeding)
+            # In turns, and the best of each: a machine's speed drifts.
+            rounds = [
+                (
+                    self.eole.train("speed", TIMED_STEPS, 0.003, feeding),
+                    self.ours.train("speed", TIMED_STEPS, PLAIN, feeding),
+                )
+                for _ in range(ROUNDS)
+            ]
+            theirs = max(eole["tokens_a_second"] for eole, _ in rounds)
+            run = max((ours for _, ours in rounds), key=lambda ours: ours["tokens_a_second"])
             ours, how = run["tokens_a_second"], f"{'with' if feeding else 'without'} input feeding"
             yield [f"Target tokens a second, {how}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f} times"]
             share = f"{run['operations_a_second'] / peak:.0%}"

@@ -9,6 +9,7 @@ from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, START
 from onevector.models.encoders.names import BUILT_IN
 from onevector.models.loss import summed_cross_entropy
+from onevector.models.products import matmul
 from onevector.models.search import ModelStepper
 
 DECODERS = [
@@ -69,6 +70,14 @@ def test_training_and_search_compute_the_same_thing(settings, batch):
     mix = torch.randn_like(at_once)
     first, second = (torch.autograd.grad((out * mix).sum(), list(model.parameters())) for out in (at_once, by_step))
     assert_close(first, second, atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("layout", [lambda m: m[:200, :160].contiguous(), lambda m: m[:160].T, lambda m: m[:, :160]])
+def test_large_products_equal_torchs(layout):
+    x, whole, bias = inputs = [torch.randn(shape, requires_grad=True) for shape in ((3, 50, 200), (200, 200), (160,))]
+    ours, theirs, mix = matmul(x, layout(whole), bias), x @ layout(whole) + bias, torch.randn(3, 50, 160)
+    assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+    assert_close(*(torch.autograd.grad(out, inputs, mix) for out in (ours, theirs)), atol=1e-3, rtol=1e-4)
 
 
 def test_the_chunked_loss_equals_cross_entropy():

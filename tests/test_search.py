@@ -10,7 +10,7 @@ from onevector.config import TokenizerConfig
 from onevector.data.generated import generate
 from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
 from onevector.models.encoders.names import BUILT_IN
-from onevector.models.search import ModelStepper, beam_search, output_cap
+from onevector.models.search import ModelStepper, _best_continuations, beam_search, output_cap
 from onevector.models.translator import Translator
 
 PAIRS = list(generate(200))
@@ -51,6 +51,14 @@ def test_a_wide_beam_equals_exhaustive_search(penalty, feeding):
         (found,) = beam_search(ModelStepper(model, source), torch.tensor([4]), 200, penalty)
         assert found.tokens == max(candidates, key=lambda tokens: rescore(model, source, tokens, penalty))
         assert found.score == pytest.approx(rescore(model, source, found.tokens, penalty), abs=1e-4)
+
+
+@pytest.mark.parametrize("vocabulary", [3, 64, 1001])
+def test_narrowing_the_field_loses_no_continuation(vocabulary):
+    scores, log_probs = torch.randn(50, 5), torch.randn(50, 5, vocabulary)
+    expected = (scores[..., None] + log_probs).flatten(1).topk(5)
+    best, parents, tokens = _best_continuations(scores, log_probs, 5)
+    assert torch.equal(best, expected.values) and torch.equal(parents * vocabulary + tokens, expected.indices)
 
 
 def test_width_one_is_greedy():

@@ -104,7 +104,9 @@ def test_the_path_study_recovers_a_known_decay():
     model.encoder = Fading()
     measured = path.measure(model, pairs)
     assert measured.decay == pytest.approx(0.8, abs=1e-4) and measured.check_error < 0.01
-    assert f"falls {0.8**-20:.1f}-fold over 20 steps" in finding(path=PathLength(n=6, before=measured, after=measured))
+    assert f"is {0.8**-17.5:.1f} times smaller at 17 or more steps than at 1" in finding(
+        path=PathLength(n=6, before=measured, after=measured)
+    )
 
 
 def test_a_bag_of_words_does_not_fade_and_a_blind_model_has_no_gradient():
@@ -113,7 +115,7 @@ def test_a_bag_of_words_does_not_fade_and_a_blind_model_has_no_gradient():
     model.decoder.summary_norm.weight.data.zero_()
     blind = path.measure(model, pairs)
     assert flat.decay == pytest.approx(1) and (blind.decay, set(blind.norms)) == (None, {None})
-    assert "less than half" in finding(path=PathLength(n=3, before=flat, after=blind))
+    assert "about the same" in finding(path=PathLength(n=3, before=flat, after=blind))
 
 
 def test_finite_differences_expose_a_wrong_gradient():

@@ -1,6 +1,7 @@
 """From a corpus to prepared data, in a stream: clean, carve, learn the tokenizer, encode."""
 
 import json
+import math
 import random
 import shutil
 import tempfile
@@ -202,7 +203,8 @@ class _Preparation:
     def _usual_ratio(self, pairs: list[Pair], tokenizer: Tokenizer) -> float:
         """Target tokens for each source token, which for some languages is far from 1."""
         encoded = self._encode(pairs, tokenizer)
-        return float(np.median([max(1, len(target)) / max(1, len(source)) for source, target, _ in encoded]))
+        median = np.median([max(1, len(target)) / max(1, len(source)) for source, target, _ in encoded])
+        return 1.5 ** round(math.log(median, 1.5))  # coarse, so that the luck of the sample seldom moves it
 
     def _keep(self, source_tokens: int, target_tokens: int) -> bool:
         shorter, longer = sorted((source_tokens * self.usual_ratio, target_tokens))

@@ -38,6 +38,11 @@ class BucketScores(Scores):
     def label(self) -> str:
         return str(Bucket(self.lo, self.hi))
 
+    @property
+    def spelled(self) -> str:
+        """For tables: a spreadsheet would turn 1-10 into a date."""
+        return self.label.replace("-", " to ")
+
 
 class Retention(BaseModel):
     value: float | None  # BLEU on the long range over BLEU on the short one

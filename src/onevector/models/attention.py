@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from onevector.models.products import PLAIN, Products, matmul
+
 
 class PositionPrior(nn.Module):
     """A learned pull towards the diagonal that widens along the sentence. Content can overrule it."""
@@ -25,19 +27,19 @@ class Attention(nn.Module):
 
     def keys(self, states: Tensor) -> Tensor:
         """[batch, source, width] -> [batch, source, size], computed once a sentence."""
-        return states
+        raise NotImplementedError
 
-    def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
+    def scores(self, queries: Tensor, keys: Tensor, product: Products) -> Tensor:
         """[batch, queries, query_size] and keys -> [batch, queries, source]."""
         raise NotImplementedError
 
-    def weights(self, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+    def weights(self, queries: Tensor, keys: Tensor, bias: Tensor, product: Products = PLAIN) -> Tensor:
         """[batch, queries, source]. `bias` broadcasts to that shape, and is -inf on padding."""
-        return (self.scores(queries, keys) + bias).softmax(-1)
+        return (self.scores(queries, keys, product) + bias).softmax(-1)
 
-    def forward(self, queries: Tensor, keys: Tensor, states: Tensor, bias: Tensor) -> Tensor:
+    def forward(self, queries: Tensor, keys: Tensor, states: Tensor, bias: Tensor, product: Products = PLAIN) -> Tensor:
         """The context, [batch, queries, width]."""
-        return torch.bmm(self.weights(queries, keys, bias), states)
+        return product(self.weights(queries, keys, bias, product), states)
 
 
 class DotAttention(Attention):
@@ -47,16 +49,22 @@ class DotAttention(Attention):
         super().__init__()
         self.query = nn.Linear(query_size, width, bias=False)
 
-    def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return torch.bmm(self.query(queries), keys.mT) / math.sqrt(keys.shape[-1])
+    def keys(self, states: Tensor) -> Tensor:
+        # Mapping the states once equals mapping the query at every step.
+        return matmul(states, self.query.weight / math.sqrt(states.shape[-1]))
 
-    def forward(self, queries: Tensor, keys: Tensor, states: Tensor, bias: Tensor) -> Tensor:
+    def scores(self, queries: Tensor, keys: Tensor, product: Products) -> Tensor:
+        return product(queries, keys, transposed=True)
+
+    def forward(self, queries: Tensor, keys: Tensor, states: Tensor, bias: Tensor, product: Products = PLAIN) -> Tensor:
         # On a CPU the fused kernel is no faster, and falls back to a slower one when the bias is learned.
-        return (self.fused if queries.is_cuda else super().forward)(queries, keys, states, bias)
+        if queries.is_cuda:
+            return self.fused(queries, keys, states, bias)
+        return super().forward(queries, keys, states, bias, product)
 
     def fused(self, queries: Tensor, keys: Tensor, states: Tensor, bias: Tensor) -> Tensor:
-        one_head = (part[:, None] for part in (self.query(queries), keys, states, bias))
-        return nn.functional.scaled_dot_product_attention(*one_head)[:, 0]  # type: ignore[arg-type]
+        queries, keys, states, bias = (part[:, None] for part in (queries, keys, states, bias))  # one head
+        return nn.functional.scaled_dot_product_attention(queries, keys, states, bias, scale=1.0)[:, 0]
 
 
 class AdditiveAttention(Attention):
@@ -71,6 +79,7 @@ class AdditiveAttention(Attention):
     def keys(self, states: Tensor) -> Tensor:
         return self.key(states)
 
-    def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
-        joint = self.query(queries)[:, :, None] + keys[:, None]  # [batch, queries, source, size]
+    def scores(self, queries: Tensor, keys: Tensor, product: Products) -> Tensor:
+        mapped = product(queries, self.query.weight, transposed=True)
+        joint = mapped[:, :, None] + keys[:, None]  # [batch, queries, source, size]
         return self.score(joint.tanh())[..., 0]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from onevector.config import ModelConfig
 from onevector.models.attention import AdditiveAttention, Attention, DotAttention, PositionPrior
 from onevector.models.encoders.base import Encoded
+from onevector.models.products import PLAIN, DeferredProducts, Products, matmul
 from onevector.models.recurrence import recurrent_layer, run_layer
 
 
@@ -74,9 +75,10 @@ class Decoder(nn.Module):
             queries = self.hidden_norm(self._recur_at_once(tokens, memory, state))
             return self._read(queries, memory, bias), queries
         weights, states = self.step_weights(), []
+        product = PLAIN if tokens.is_cuda or torch.is_autocast_enabled("cpu") else DeferredProducts()
         steps = zip((self.token_gates(tokens) + memory.gates).split(1, 1), bias.split(1, 1), strict=True)
         for gates, step_bias in steps:
-            state = self.step(gates, state, memory, step_bias, weights)
+            state = self.step(gates, state, memory, step_bias, weights, product)
             states.append(state)
         outputs = torch.cat([state.output for state in states], 1)
         return outputs, self.hidden_norm(torch.cat([state.hidden for state in states], 1))
@@ -99,7 +101,7 @@ class Decoder(nn.Module):
 
     def token_gates(self, tokens: Tensor) -> Tensor:
         """The tokens' part of the recurrence's input: [..., embedding] -> [..., gates]."""
-        return nn.functional.linear(tokens, next(self.rnn.parameters())[:, : self.input_sizes[0]])
+        return matmul(tokens, next(self.rnn.parameters())[:, : self.input_sizes[0]].T)
 
     def step_weights(self) -> tuple[Tensor, Tensor, Tensor]:
         """What `step` multiplies by, sliced once for the whole sentence."""
@@ -113,11 +115,12 @@ class Decoder(nn.Module):
         memory: Memory,
         bias: Tensor,
         weights: tuple[Tensor, Tensor, Tensor],
+        product: Products = PLAIN,
     ) -> State:
         """One token for every hypothesis. gates: [batch, beam, gates], from the token and the summary."""
         if self.input_feeding:
-            gates = gates + nn.functional.linear(state.output, weights[0])
-        recurrent, cell = nn.functional.linear(state.hidden, weights[1], weights[2]), state.cell
+            gates = gates + product(state.output, weights[0], transposed=True)
+        recurrent, cell = product(state.hidden, weights[1], transposed=True) + weights[2], state.cell
         if isinstance(self.rnn, nn.LSTM):
             admit, keep, candidate, show = (gates + recurrent).chunk(4, -1)
             cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
@@ -129,7 +132,7 @@ class Decoder(nn.Module):
             )
             candidate = (candidate + (reset + past_reset).sigmoid() * past).tanh()
             hidden = candidate + (keep + past_keep).sigmoid() * (state.hidden - candidate)
-        return State(hidden, cell, self._read(self.hidden_norm(hidden), memory, bias))
+        return State(hidden, cell, self._read(self.hidden_norm(hidden), memory, bias, product))
 
     def score_bias(self, memory: Memory, steps: Tensor) -> Tensor:
         """What is added to attention's scores at these target positions: [batch, steps, source]."""
@@ -137,11 +140,11 @@ class Decoder(nn.Module):
             return memory.padding + self.prior(steps, memory.padding.shape[-1])
         return memory.padding.expand(-1, len(steps), -1)
 
-    def _read(self, queries: Tensor, memory: Memory, bias: Tensor) -> Tensor:
+    def _read(self, queries: Tensor, memory: Memory, bias: Tensor, product: Products = PLAIN) -> Tensor:
         if self.attention:
-            context = self.attention(queries, memory.keys, memory.states, bias)
+            context = self.attention(queries, memory.keys, memory.states, bias, product)
         else:
             context = memory.summary.expand(-1, queries.shape[1], -1)
-        output = self.readout(torch.cat([queries, context], -1))
+        output = product(torch.cat([queries, context], -1), self.readout.weight, transposed=True) + self.readout.bias
         output = output.unflatten(-1, (-1, 2)).amax(-1) if self.maxout else nn.functional.gelu(output)
         return self.dropout(self.output_norm(output))

@@ -11,6 +11,8 @@ from onevector.data.tokenizer import END, PAD, START
 from onevector.models.decoder import Memory, State
 from onevector.models.seq2seq import Seq2Seq
 
+_GROUP = 64  # continuations
+
 
 class Hypothesis(NamedTuple):
     tokens: list[int]  # without END
@@ -98,5 +100,14 @@ def _best_continuations(scores: Tensor, log_probs: Tensor, beam: int) -> tuple[T
     """The top `beam` of each row's hypotheses times the vocabulary: scores, parents and tokens, [rows, beam]."""
     vocabulary = log_probs.shape[-1]
     totals = log_probs.add_(scores[:, :, None]).flatten(1)
-    scores, flat = totals.topk(min(beam, totals.shape[1]))
+    # topk is slow and max is fast, so first narrow the field: the best k lie in the k groups with the best maxima.
+    (rows, size), device = totals.shape, totals.device
+    members = min(_GROUP, size)
+    groups = size // members
+    maxima = totals[:, : groups * members].unflatten(1, (members, groups)).amax(1)  # [rows, groups]
+    grouped = maxima.topk(min(beam, groups)).indices[:, :, None] + groups * torch.arange(members, device=device)
+    left_over = torch.arange(groups * members, size, device=device).expand(rows, -1)
+    candidates = torch.cat([grouped.flatten(1), left_over], 1)
+    scores, chosen = totals.gather(1, candidates).topk(min(beam, size))
+    flat = candidates.gather(1, chosen)
     return scores, flat // vocabulary, flat % vocabulary

@@ -13,6 +13,7 @@ from onevector.models.decoder import Decoder, Memory, State
 from onevector.models.encoders.base import Encoded
 from onevector.models.encoders.registry import build_encoder
 from onevector.models.loss import summed_cross_entropy
+from onevector.models.products import matmul
 
 
 def _table(rows: int, size: int) -> nn.Embedding:
@@ -66,7 +67,7 @@ class Seq2Seq(nn.Module):
 
     def logits(self, outputs: Tensor) -> Tensor:
         """[..., output_size] -> [..., vocabulary]."""
-        return nn.functional.linear(outputs, self.output_weight, self.output_bias)
+        return matmul(outputs, self.output_weight.T, self.output_bias)
 
     def loss(self, batch: Batch[Tensor]) -> Tensor:
         """Cross-entropy summed over the batch's real target tokens; padding gets no logits."""

@@ -78,7 +78,7 @@ def caveats(results: Results) -> list[str]:
         notes.append(f"* marks a bucket of fewer than {THIN} sentences, whose score is mostly noise.")
     if limits := training_limits(results):
         listed = ", ".join(f"{name} past {limit}" for name, limit in limits.items())
-        notes.append(f"Not trained on the longest sentences, so a fall there is no bottleneck's alone: {listed}.")
+        notes.append(f"Not trained on the longest sentences, so a fall there need not be the bottleneck: {listed}.")
     if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
         notes.append(f"Outputs that ran on until the search's length cap: {', '.join(capped)}.")
     if len(systems[0].training) == 1:

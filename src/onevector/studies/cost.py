@@ -45,7 +45,7 @@ def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Se
                     carried=x.numel() if carried is None else carried,
                 )
             )
-        except (RuntimeError, IndexError, MemoryError) as error:  # out of memory, or of positions
+        except Exception as error:  # out of memory, out of positions, or a fault in `step`
             stopped = f"at {tokens:,} tokens it raises {describe(error)}"
             break
     return Cost(device=device_name(device), streams=streams, lengths=rows, stopped=stopped)

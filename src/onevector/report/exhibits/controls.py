@@ -8,9 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from onevector.evaluation.buckets import Bucket
-from onevector.evaluation.results import Results
+from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.report.exhibits.exhibit import Exhibit
+from onevector.report.findings import shown_buckets
 from onevector.report.style import GREY, bucket_axis, legend, styled
+from onevector.report.tables import Table
 
 
 def exhibits(results: Results) -> Iterator[Exhibit]:
@@ -22,6 +24,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
         2.7,
     )
     if all(system.training for system in results.systems.values()):
+        buckets = shown_buckets(results)
         yield Exhibit(
             "tokens-seen",
             "Were long sentences trained on?",
@@ -29,6 +32,10 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
             "same amounts.",
             partial(_tokens_seen, results),
             2.7,
+            table=Table(
+                ["System", *(bucket.spelled for bucket in buckets)],
+                [[name, *map(str, _seen(system, buckets))] for name, system in results.systems.items()],
+            ),
         )
         yield Exhibit(
             "training",
@@ -52,16 +59,20 @@ def _length_ratio(results: Results, figure: Figure) -> None:
     legend(figure, lines)
 
 
+def _seen(system: SystemScores, buckets: list[BucketScores]) -> list[int]:
+    """Target tokens in each bucket, as a mean over seeds."""
+    runs = [np.array(run.tokens_by_length) for run in system.training]
+    return [
+        round(np.mean([tokens[Bucket(bucket.lo, bucket.hi).holds(np.arange(len(tokens)))].sum() for tokens in runs]))
+        for bucket in buckets
+    ]
+
+
 def _tokens_seen(results: Results, figure: Figure) -> None:
-    axes = figure.subplots()
-    count, lines = bucket_axis(axes, results), {}
+    axes, lines = figure.subplots(), {}
+    bucket_axis(axes, results)
     for name, system, style in styled(results):
-        seen = np.zeros(count)
-        for run in system.training:
-            tokens = np.array(run.tokens_by_length)
-            for i, bucket in enumerate(system.buckets[:count]):
-                seen[i] += tokens[Bucket(bucket.lo, bucket.hi).holds(np.arange(len(tokens)))].sum()
-        (lines[name],) = axes.plot(seen / len(system.training), **style)
+        (lines[name],) = axes.plot(_seen(system, shown_buckets(results)), **style)
     axes.set_ylabel("Target tokens seen")
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))

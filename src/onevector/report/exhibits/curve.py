@@ -61,8 +61,7 @@ def _table(results: Results) -> Table:
     rows = [
         [
             name,
-            # Not 1-10, which a spreadsheet would turn into a date.
-            bucket.label.replace("-", " to "),
+            bucket.spelled,
             str(bucket.n),
             *(number(value, 2) for value in (bucket.bleu, *(bucket.ci or [np.nan] * 2), bucket.chrf)),
             number(bucket.length_ratio, 2),

@@ -18,7 +18,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
     if not (systems := measured(results, "loss")):
         return
     rows = [
-        [name, bucket.label.replace("-", " to "), *(number(value, 3) for value in _pooled(study, bucket))]
+        [name, bucket.spelled, *(number(value, 3) for value in _pooled(study, bucket))]
         for name, study, _ in systems
         for bucket in shown_buckets(results)
     ]

@@ -28,15 +28,15 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
         "Does the gradient fade along the way?",
         "The gradient of an output token's log-probability with respect to a source embedding (the geometric "
         f"mean of its norm over {systems[0][1].n} long sentences), by the recurrent steps between that token and "
-        "the summary. The decoder reads the summary at every step, so it adds none; attention skips them all."
+        "the summary. The decoder reads the summary at every step, so it adds none; attention can skip them all."
         + (f" Finite differences agree to within {max(errors):.2%}." if errors else ""),
         partial(_draw, results),
         findings=[
-            f"For {name}, the gradient {_trend(study.before)} before training, and {_trend(study.after)} after."
+            f"Before training, the gradient of {name} {_trend(study.before)}. After, it {_trend(study.after)}."
             for name, study, _ in systems
         ],
         table=Table(
-            ["System", "Training", "Factor for each step", "Gap from finite differences, %"],
+            ["System", "Training", "Fitted factor for each step", "Gap from finite differences, %"],
             [
                 [name, time, number(run.decay, 3), number(run.check_error and 100 * run.check_error, 3)]
                 for name, time, run in runs
@@ -46,13 +46,15 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
 
 
 def _trend(run: Gradients) -> str:
-    if run.decay is None:
-        return "shows no trend that can be fitted"
-    steps = len(run.norms) - 1
-    factor = run.decay**steps
-    if 0.5 < factor < 2:
-        return f"changes by less than half over {steps} steps"
-    return f"{'falls' if factor < 1 else 'grows'} {max(factor, 1 / factor):,.1f}-fold over {steps} steps"
+    """The farthest fifth of the distances, which one alone would give too noisily, against the nearest."""
+    reached = [(steps, norm) for steps, norm in enumerate(run.norms) if norm]
+    if len(reached) < 2:
+        return "reaches too few tokens to show a trend"
+    (near, first), far = reached[0], reached[-max(1, len(reached) // 5) :]
+    factor = np.exp(np.mean([np.log(norm / first) for _, norm in far]))
+    size = f"{max(factor, 1 / factor):,.1f} times {'smaller' if factor < 1 else 'larger'}"
+    where = f"at {far[0][0]} or more steps"
+    return f"is about the same {where} as at {near}" if 0.8 < factor < 1.25 else f"is {size} {where} than at {near}"
 
 
 def _draw(results: Results, figure: Figure) -> None:

@@ -53,8 +53,8 @@ def _by_quarter(study: Probe) -> list[tuple[str, int, float, float]]:
 def _finding(name: str, study: Probe) -> str:
     (short, _, short_own, short_guess), (long, _, long_own, long_guess) = (_by_quarter(study)[i] for i in (0, -1))
     return (
-        f"From the summary of {name}, the probe recovers {short_own:.0f}% of a sentence of {short} tokens and "
-        f"{long_own:.0f}% of one of {long}; shuffled, {short_guess:.0f}% and {long_guess:.0f}%."
+        f"From the summary of {name}, the probe recovers {short_own:.0f}% of the tokens at lengths {short} and "
+        f"{long_own:.0f}% at lengths {long}; from shuffled summaries, {short_guess:.0f}% and {long_guess:.0f}%."
     )
 
 
