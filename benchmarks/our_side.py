@@ -17,8 +17,17 @@ from onevector.models.products import matmul
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
 PLAIN = {"model": {}, "train": {"curriculum": None}}
-# For quality, what configs/europarl.yaml does.
-RECIPE = {"model": {"position_prior": True}, "train": {"sampled_softmax": {}, "warmup_steps": 50}}
+# For quality, what suits a short run. The curriculum is gentler than the one that a single vector needs.
+RECIPE = {
+    "model": {"position_prior": True},
+    "train": {
+        "sampled_softmax": {},
+        "curriculum": {"start": 20, "until": 0.6, "short_bias": 0},
+        "learning_rate": 2.5e-3,
+        "warmup_steps": 60,
+        "decay_share": 0.5,
+    },
+}
 
 
 def now() -> float:

@@ -21,7 +21,7 @@ WORK = Path(__file__).resolve().parent / "work"
 PARTS = ["training", "quality", "search", "startup", "scoring", "scale"]
 TIMED_STEPS, ROUNDS = 100, 2
 EOLE_SECONDS, EOLE_RATES = 600, (0.0015, 0.003, 0.006)
-OUR_STEPS = (200, 300, 400, 550, 750, 1000, 1500, 2500, 5000, 10_000, 20_000, 50_000)
+OUR_STEPS = [round(900 * 1.2**rung) for rung in range(25)]
 
 
 class Contest:
@@ -50,20 +50,26 @@ class Contest:
     def _bleu(self, side: Eole | Ours, name: str) -> float:
         return sacrebleu.corpus_bleu(side.translate(name, self.sources, 32)[0], [self.references]).score
 
+    def _eole_run(self, rate: float, pace: dict) -> dict:
+        """As many steps as fit ten minutes at the pace of an earlier run: its schedule needs their number."""
+        steps = round(EOLE_SECONDS * pace["steps"] / pace["seconds"])
+        name = f"rate-{rate}-steps-{steps}"
+        return self.eole.train(name, steps, rate) | {"rate": rate, "name": name, "bleu": self._bleu(self.eole, name)}
+
     def _eole_runs(self) -> list[dict]:
         """Ten minutes at each rate, two at a time on a CPU. These alone are kept between calls."""
         kept = self.eole.folder / "runs.json"
-        if not kept.exists():
+        if kept.exists():
+            runs = json.loads(kept.read_text())
+        else:
             trial = self.eole.train("speed", TIMED_STEPS, 0.003)
-            steps = round(EOLE_SECONDS * trial["steps"] / trial["seconds"])
-
-            def run(rate: float) -> dict:
-                timing = self.eole.train(f"rate-{rate}", steps, rate)
-                return timing | {"rate": rate, "bleu": self._bleu(self.eole, f"rate-{rate}")}
-
             with ThreadPoolExecutor(2 if self.eole.device == "cpu" else 1) as pool:
-                kept.write_text(json.dumps(list(pool.map(run, EOLE_RATES))))
-        return json.loads(kept.read_text())
+                runs = list(pool.map(self._eole_run, EOLE_RATES, [trial] * len(EOLE_RATES)))
+        # A short trial can misjudge the pace, and Eole must have its full time.
+        if len(runs) == len(EOLE_RATES) and (best := max(runs, key=lambda run: run["bleu"]))["seconds"] < EOLE_SECONDS:
+            runs.append(self._eole_run(best["rate"], best))
+        kept.write_text(json.dumps(runs))
+        return runs
 
     def quality(self) -> Iterator[Row]:
         runs = self._eole_runs()
@@ -87,7 +93,7 @@ class Contest:
         if not (self.ours.folder / "models" / "quality").exists():
             yield from self.quality()
         rates, shown = [], []
-        for side, name in ((self.ours, "quality"), (self.eole, f"rate-{best['rate']}")):
+        for side, name in ((self.ours, "quality"), (self.eole, best["name"])):
             outputs, seconds = min((side.translate(name, self.sources, size) for size in (32, 64)), key=lambda t: t[1])
             pieces = sum(map(len, self.ours.prepared.tokenizer.target.encode(outputs))) / len(outputs)
             rates.append(len(outputs) / seconds)

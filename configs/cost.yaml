@@ -16,7 +16,7 @@ models:
 train:
   steps: 1500
   batch_tokens: 600
-  learning_rate: 8e-3
+  learning_rate: 3e-3
   warmup_steps: 50
   curriculum: {start: 10}
   validate_every: 250

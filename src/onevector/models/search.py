@@ -35,15 +35,19 @@ class ModelStepper:
         self.weights = self.decoder.step_weights()
 
     def advance(self, tokens: Tensor, step: int) -> Tensor:
-        gates = self.decoder.token_gates(self.model.embed(tokens)) + self.memory.gates
+        distinct, places = tokens.unique(return_inverse=True)  # many hypotheses end in the same token
+        gates = torch.embedding(self.decoder.token_gates(self.model.embed(distinct)), places) + self.memory.gates
         bias = self.decoder.score_bias(self.memory, torch.tensor([step], device=tokens.device))
         self.state = self.decoder.step(gates, self.state, self.memory, bias, self.weights)
         return self.model.logits(self.state.output).log_softmax(-1)
 
     def select(self, parents: Tensor, sentences: Tensor) -> None:
-        self.state = State(*(part[sentences[:, None], parents] for part in self.state))
+        rows = (sentences[:, None] * self.state.hidden.shape[1] + parents).flatten()
+        self.state = State(
+            *(part.flatten(0, 1).index_select(0, rows).unflatten(0, parents.shape) for part in self.state)
+        )
         if len(sentences) < len(self.memory.summary):
-            self.memory = Memory(*(part[sentences] for part in self.memory))
+            self.memory = Memory(*(part.index_select(0, sentences) for part in self.memory))
 
 
 def output_cap(source_tokens: int) -> int:

@@ -21,11 +21,17 @@ def print_summary(results: Results) -> None:
         rows.append([name, *scores, number(system.bleu, 2), number(system.retention.value, 2)])
     # A terminal is narrow, so the longer of the two lists runs down it.
     header, *body = rows if len(systems) > len(buckets) - 2 else zip(*rows, strict=True)
-    table = Table(title=f"BLEU by source length in {results.unit}", box=box.SIMPLE_HEAD, min_width=36)
+    table = Table(
+        title=f"BLEU by source length in {results.unit}",
+        box=box.SIMPLE_HEAD,
+        min_width=36,
+        padding=(0, 0, 0, 1),
+        show_edge=False,
+    )
     for column, heading in enumerate(header):
         table.add_column(Text(heading), justify="right" if column else "left", overflow="fold")
     for row in body:
         table.add_row(*map(Text, row))
-    console.print(table)
+    console.print(table, "")
     for line in findings(results) + caveats(results):
         console.print(line, soft_wrap=True)

@@ -1,0 +1,84 @@
+"""What a release stored must open in every later one. The folders under frozen/ are never made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.torch
+from support import ATTENTION, read_results, stage, write
+
+import onevector
+from onevector import OnevectorError
+from onevector.data.prepared import Prepared
+from onevector.scoring import redraw
+from onevector.training import checkpoints
+
+MODEL = Path("run", ATTENTION)
+
+
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).with_name("frozen").iterdir()), ids=lambda path: path.name)
+def frozen(request, tmp_path):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+
+
+def prepared_folder():
+    (folder,) = Path("cache").glob("*/ready")
+    return folder
+
+
+def test_the_model_translates_as_it_did():
+    sources = [source for source, _ in Prepared(prepared_folder()).sentences("test")]
+    stored = (MODEL / "translations/test.txt").read_text().splitlines()
+    assert onevector.load(MODEL).translate(sources, beam=2) == stored and len(set(stored)) > 1
+
+
+def test_the_results_redraw_and_rebucket_whole():
+    stored = read_results("run")["systems"]["attention"]
+    system = redraw(Path("run"), {"buckets": [5]}).systems["attention"]
+    assert (system.bleu, system.chrf) == pytest.approx((stored["bleu"], stored["chrf"]))
+    assert {path.stem for path in Path("run/figures").iterdir()} > {"joined", "loss", "probe", "path", "cost"}
+    assert json.loads(Path("run/examples.json").read_text())["rule"] in Path("run/report.html").read_text()
+
+
+def test_the_run_needs_no_work(caplog):
+    def files():
+        return {path: path.read_bytes() for path in [*prepared_folder().iterdir(), *MODEL.rglob("*.*")]}
+
+    before = files()
+    stage("run", "run/config.yaml")
+    assert "Already trained" in caplog.text and files() == before
+
+
+def test_training_resumes_from_the_checkpoint(caplog):
+    unbroken = checkpoints.load(MODEL / checkpoints.LAST).record
+    for name in (checkpoints.LAST, "best.safetensors"):
+        (MODEL / name).unlink()
+    stage("train", "run/config.yaml")
+    assert "Resuming" in caplog.text
+    assert checkpoints.newest(MODEL).record.best_loss == pytest.approx(unbroken.best_loss, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["cache/*/ready/prepared.json", "run/config.yaml", "run/results.json", "run/examples.json"]
+    + [f"{MODEL}/{name}.json" for name in ("model", "translations/test", "studies/probe")],
+)
+def test_a_newer_format_is_refused_and_left_alone(name):
+    (path,) = Path().glob(name)
+    newer = path.read_text().replace('"format": 1', '"format": 99').replace("format: 1", "format: 99")
+    write(path, newer)
+    with pytest.raises(OnevectorError, match=f"{path.name} has format 99.*Upgrade onevector"):
+        stage("run", "run/config.yaml")
+    assert path.read_text() == newer
+
+
+def test_newer_counts_and_checkpoints_are_refused():
+    np.savez("run/counts.npz", about=json.dumps({"format": 99}))
+    with pytest.raises(OnevectorError, match="counts.npz has format 99"):
+        redraw(Path("run"), {"buckets": [5]})
+    safetensors.torch.save_file({}, MODEL / checkpoints.LAST, {"format": "99"})
+    with pytest.raises(OnevectorError, match="last.safetensors has format 99"):
+        checkpoints.newest(MODEL)
