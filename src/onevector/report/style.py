@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from onevector.evaluation.results import Results, SystemScores
 from onevector.report.findings import shown_buckets, starred
@@ -68,8 +69,11 @@ def log_axis(axis: Any, ticks: Sequence[int] | None = None) -> None:
     getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
     if ticks:
         axis.set_ticks(ticks)
-    axis.set_major_formatter(lambda value, _: format(value, ",g" if 1e-3 <= value < 1e5 else ".0e"))
+    axis.set_major_formatter(lambda value, _: format(value, ",g" if 1e-3 <= value < 1e6 else ".0e"))
     axis.set_minor_formatter("")
+    low, high = axis.get_view_interval()
+    if not ticks and high < 100 * low:  # too narrow for powers of ten alone
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_tick_params(which="minor", length=0)
 
 

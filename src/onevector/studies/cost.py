@@ -85,7 +85,12 @@ def _peak_bytes(encoder: Encoder, x: Tensor) -> int:
         return torch.cuda.max_memory_allocated() - before
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # else the profiler prints at each start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
-        _output(encoder, x).backward()
+        # Allocations only: a record of every operation of a long recurrence takes gigabytes.
+        torch.autograd._enable_record_function(False)
+        try:
+            _output(encoder, x).backward()
+        finally:
+            torch.autograd._enable_record_function(True)
     held = peak = 0
     for event in sorted(profile.kineto_results.events(), key=lambda event: event.start_ns()):
         if event.name() == "[memory]":

@@ -36,13 +36,24 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
             for name, study, _ in systems
         ],
         table=Table(
-            ["System", "Training", "Fitted factor for each step", "Gap from finite differences, %"],
+            ["System", "Training", "Nearest norm", "Fitted factor for each step", "Gap from finite differences, %"],
             [
-                [name, time, number(run.decay, 3), number(run.check_error and 100 * run.check_error, 3)]
+                [
+                    name,
+                    time,
+                    f"{_nearest(run) or 0:.1e}",
+                    number(run.decay, 3),
+                    number(run.check_error and 100 * run.check_error, 3),
+                ]
                 for name, time, run in runs
             ],
         ),
     )
+
+
+def _nearest(run: Gradients) -> float | None:
+    """Lines are drawn relative to this: a confident model's gradients are tiny at every distance."""
+    return next((norm for norm in run.norms if norm), None)
 
 
 def _trend(run: Gradients) -> str:
@@ -62,9 +73,11 @@ def _draw(results: Results, figure: Figure) -> None:
     for axes, time in zip(panels, _TIMES, strict=True):
         for name, study, style in measured(results, "path"):
             norms = np.array(getattr(study, time).norms, float)
-            (lines[name],) = axes.plot(norms, markevery=max(1, len(norms) // 8), **style)
-        log_axis(axes.yaxis)
+            (lines[name],) = axes.plot(
+                norms / (_nearest(getattr(study, time)) or 1), markevery=max(1, len(norms) // 8), **style
+            )
         axes.set_title(f"{time.capitalize()} training")
         axes.set_xlabel("Recurrent steps to the summary")
-    panels[0].set_ylabel("Gradient norm")
+    log_axis(panels[0].yaxis)
+    panels[0].set_ylabel("Gradient, relative to the nearest")
     legend(figure, lines)

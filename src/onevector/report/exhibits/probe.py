@@ -29,7 +29,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
         "What does the vector remember?",
         "How often a probe names the source token at each position from the frozen summary alone, on held-out "
         "sentences. The probe on the right gets another sentence's summary, so it shows what guessing "
-        "achieves. An attention model has little need to fill its summary.",
+        "achieves.",
         partial(_draw, results),
         0.5 + 2.5 * len(systems),
         [_finding(name, study) for name, study, _ in systems],

@@ -1,0 +1,87 @@
+data:
+  path: generated
+  source_lang: en
+  target_lang: xx
+  hub_config:
+  columns:
+  max_pairs:
+  max_ratio: 2.0
+  joins: 0.0
+  length_unit:
+  tokenizer: {kind: words, size: 4000}
+  held_out:
+    buckets: [10, 20, 30, 40, 50, 60]
+    test: 200
+    validation: 30
+  cache: data/prepared
+model:
+  width: 128
+  embedding: 48
+  encoder: {name: lstm}
+  attention: none
+  attention_size:
+  position_prior: false
+  input_feeding: false
+  decoder: lstm
+  decoder_size:
+  decoder_init: uniform
+  maxout:
+  dropout: 0.0
+train:
+  steps: 1500
+  batch_tokens: 600
+  batch_sentences:
+  max_length: 80
+  curriculum: {start: 10, until: 0.85, short_bias: 1.0}
+  sampled_softmax:
+  optimizer: adamw
+  learning_rate: 0.003
+  warmup_steps: 50
+  decay_share: 0.4
+  weight_decay: 0.01
+  clip_norm: 1.0
+  validate_every: 250
+  accelerator: auto
+  precision: auto
+  devices: 1
+  num_nodes: 1
+  workers:
+  threads:
+  checkpoint_seconds: 60.0
+models:
+  lstm:
+    encoder: {name: lstm, directions: 1, layers: 2}
+  gru:
+    encoder: {name: gru, directions: 1, layers: 2}
+  transformer:
+    encoder: {name: transformer, layers: 2}
+  scan:
+    encoder: {name: scan, layers: 2}
+evaluate:
+  buckets: [10, 20, 30, 40, 50, 60]
+  short: [1, 20]
+  long: [41, 60]
+  resamples: 1000
+  tokenize:
+  split: test
+  beam: 5
+  length_penalty: 1.0
+  batch_size: 64
+  known_words: false
+  examples:
+studies: [cost]
+seeds: [1]
+provenance:
+  format: 1
+  versions: {python: 3.11.7, onevector: 0.1.0, torch: 2.13.0+cpu, lightning: 2.6.6, sentencepiece: 0.2.3, 
+      sacrebleu: 2.6.0, numpy: 2.4.6}
+  device: cpu
+  data:
+    fingerprint: 607cc36b277c7003
+    splits:
+      train: {origin: the generated language, pairs: 98620, shortest: 5, median: 31, longest: 60}
+      validation: {origin: carved from train, pairs: 180, shortest: 5, median: 30, longest: 60}
+      test: {origin: carved from train, pairs: 1200, shortest: 5, median: 30, longest: 60}
+    joins: 0
+    dropped: {a source that is held out: 1380}
+    warnings: []

@@ -1,0 +1,73 @@
+"""The docs against the code and the committed numbers."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from pydantic import BaseModel
+from support import ROOT
+
+from onevector import config_file
+from onevector.config import Experiment
+from onevector.evaluation.counts import Counts
+from onevector.evaluation.results import Results, resummarise
+
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+REPORTS = sorted(path.parent for path in ROOT.glob("reports/**/results.json"))
+
+
+def curve_rows(report):
+    for name, system in Results.load(ROOT / "reports" / report).systems.items():
+        scores = [f"{bucket.bleu:.1f}" for bucket in system.buckets if bucket.n]
+        low, high = system.retention.ci
+        cells = [name, *scores, f"{system.bleu:.1f}", f"{system.retention.value:.2f} ({low:.2f} to {high:.2f})"]
+        yield f"| {' | '.join(cells)} |"
+
+
+@pytest.mark.parametrize(
+    ("page", "report"),
+    [("README.md", "europarl")] + [("docs/results.md", name) for name in ("europarl", "demo", "encoders", "length")],
+)
+def test_tables_hold_the_committed_numbers(page, report):
+    assert set(curve_rows(report)) <= set((ROOT / page).read_text().splitlines())
+
+
+@pytest.mark.parametrize("folder", REPORTS, ids=lambda path: path.name)
+def test_committed_results_follow_from_their_counts_and_the_bundled_config(folder):
+    results = Results.load(folder)
+    for name, system in resummarise(results, Counts.load(folder), results.settings).systems.items():
+        assert system.retention.ci == pytest.approx(results.systems[name].retention.ci)
+        assert [b.bleu for b in system.buckets] == pytest.approx([b.bleu for b in results.systems[name].buckets])
+    if (folder / "config.yaml").exists():
+        ran, bundled = (config_file.load(path) for path in (folder / "config.yaml", config_file.find(folder.name)))
+        assert (ran.models, ran.evaluate) == (bundled.models, bundled.evaluate)
+
+
+def keys_of(section):
+    for name, field in section.model_fields.items():
+        kinds = [field.annotation, *getattr(field.annotation, "__args__", [])]
+        nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+        yield from keys_of(nested[0]) if nested and name not in ("models", "encoder") else [name]
+
+
+def test_every_config_key_is_documented():
+    page = (ROOT / "docs/configuration.md").read_text()
+    documented = set(re.findall(r"(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.M))))
+    assert documented == set(keys_of(Experiment))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            assert anchor in [title.lower().replace(" ", "-") for title in re.findall("# (.*)", path.read_text())]
+
+
+def test_the_python_example_runs():
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/usage.md").read_text(), re.S)[1]
+    quick = '"train.steps": 40, "data.max_pairs": 300, "train.workers": 1, "train.threads": 1, "evaluate.beam": 1'
+    printed = subprocess.check_output([sys.executable, "-c", code.replace('"train.steps": 500', quick)], text=True)
+    assert len(printed.splitlines()) == 3 and "->" in printed
