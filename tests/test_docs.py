@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from support import ROOT
 
 from onevector import config_file
-from onevector.config import Experiment
+from onevector.config import HARDWARE_KEYS, Experiment
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results, resummarise
 
@@ -41,7 +41,9 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
         assert [b.bleu for b in system.buckets] == pytest.approx([b.bleu for b in results.systems[name].buckets])
     if (folder / "config.yaml").exists():
         ran, bundled = (config_file.load(path) for path in (folder / "config.yaml", config_file.find(folder.name)))
-        assert (ran.models, ran.evaluate) == (bundled.models, bundled.evaluate)
+        hardware = {"train": HARDWARE_KEYS}
+        ignored = hardware | {"models": {"__all__": hardware}, "data": {"path"}, "studies": True}
+        assert ran.model_dump(exclude=ignored) == bundled.model_dump(exclude=ignored)
 
 
 def keys_of(section):

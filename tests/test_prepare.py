@@ -29,8 +29,10 @@ def training_pairs(data):
 
 def test_the_generated_language_reorders_agrees_and_reaches_60_words():
     assert max(len(source.split()) for source, _ in PAIRS) == 60
-    target = next(target for source, target in generate(20_000) if source.startswith("two old cats see "))
-    assert re.search("duas miras velas [a-z ]+ vidun", target)
+    pairs = list(generate(10_000))
+    for start, expected in (("two old cats ", "duas miras velas "), ("the dog sees ", "lo kano [a-z ]+ videt")):
+        target = next(target for source, target in pairs if source.startswith(start))
+        assert re.match(f"(\\w+ )?{expected}", target)  # an adverb may come first
 
 
 def test_carved_splits_are_even_and_share_no_source_with_training():
