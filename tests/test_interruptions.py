@@ -45,7 +45,8 @@ def test_a_run_killed_in_every_stage_equals_an_unbroken_one(seed, workers, tiny)
     signs += ["run/models/*/*/translations", "run/results.json"]
     signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
     for place, sign in enumerate(signs):
-        number = signals[(place + seed) % 3]
+        # On a busy machine the last signal may have come late. Python cannot catch one as it starts.
+        number = signal.SIGKILL if any(Path().glob(sign)) else signals[(place + seed) % 3]
         message = kill_when(command, lambda sign=sign: any(Path().glob(sign)), number, rng.uniform(0, 0.05))
         assert number == signal.SIGKILL or "Run the same command" in message
     assert cli(*command).returncode == 0
