@@ -32,7 +32,9 @@ def prepared_folder():
 def test_the_model_translates_as_it_did():
     sources = [source for source, _ in Prepared(prepared_folder()).sentences("test")]
     stored = (MODEL / "translations/test.txt").read_text().splitlines()
-    assert onevector.load(MODEL).translate(sources, beam=2) == stored and len(set(stored)) > 1
+    same = [new == old for new, old in zip(onevector.load(MODEL).translate(sources, beam=2), stored, strict=True)]
+    # Another processor's rounding may break a near tie the other way.
+    assert np.mean(same) > 0.9 and len(set(stored)) > 1
 
 
 def test_the_results_redraw_and_rebucket_whole():
