@@ -18,6 +18,9 @@ from onevector.storage import DamagedFile, digest, read_json, write_bytes, write
 from onevector.studies import STUDIES, Subject
 
 _STORED_FORMAT = 1  # of translations and studies
+# The keys under `evaluate` that each of them depends on.
+_TRANSLATION_KEYS = {"beam", "length_penalty", "known_words"}
+_STUDY_KEYS = {"beam", "length_penalty", "tokenize", "resamples"}
 
 
 @dataclass
@@ -75,26 +78,25 @@ class Job:
         recipe = self.card.recipe
         return Translator.open(self.folder, recipe.model, Prepared(self.data).tokenizer, recipe.train.accelerator)
 
-    def _check(self, content: dict[str, Any]) -> str:
+    def _check(self, content: dict[str, Any], keys: set[str]) -> str:
         """Ties what a model has computed to the weights, sentences and settings that it came from."""
         outcome, evaluate = Card.read(self.folder).outcome, self.experiment.evaluate
         test_set = Prepared(self.data).files[f"{evaluate.split}.json"]
-        used = {"beam", "length_penalty"} | ({"tokenize", "resamples"} if "numbers" in content else {"known_words"})
-        return digest([outcome and outcome.files, test_set, evaluate.model_dump(include=used), content])
+        return digest([outcome and outcome.files, test_set, evaluate.model_dump(include=keys), content])
 
-    def _stored(self, name: str) -> dict[str, Any] | None:
+    def _stored(self, name: str, keys: set[str]) -> dict[str, Any] | None:
         try:
             content = read_json(self.folder / name, _STORED_FORMAT)
         except DamagedFile:
             return None
-        return content if content.pop("check", None) == self._check(content) else None
+        return content if content.pop("check", None) == self._check(content, keys) else None
 
-    def _store(self, name: str, content: dict[str, Any]) -> None:
+    def _store(self, name: str, keys: set[str], content: dict[str, Any]) -> None:
         content = {"format": _STORED_FORMAT} | content
-        write_json(self.folder / name, content | {"check": self._check(content)})
+        write_json(self.folder / name, content | {"check": self._check(content, keys)})
 
     def translations(self) -> dict[str, Any] | None:
-        return self._stored(f"translations/{self.experiment.evaluate.split}.json")
+        return self._stored(f"translations/{self.experiment.evaluate.split}.json", _TRANSLATION_KEYS)
 
     def translate(self, advance: Advance) -> None:
         prepared, translator, evaluate = Prepared(self.data), self.translator(), self.experiment.evaluate
@@ -110,10 +112,10 @@ class Job:
             stored["known_words"] = [decode(hypothesis.tokens) for hypothesis in known]
         text = "".join(f"{output}\n" for output in stored["outputs"])
         write_bytes(self.folder / f"translations/{evaluate.split}.txt", text.encode())
-        self._store(f"translations/{evaluate.split}.json", stored)
+        self._store(f"translations/{evaluate.split}.json", _TRANSLATION_KEYS, stored)
 
     def measurement(self, study: Study) -> dict[str, Any] | None:
-        return self._stored(f"studies/{study}.json")
+        return self._stored(f"studies/{study}.json", _STUDY_KEYS)
 
     def study(self, study: Study, advance: Advance) -> None:
         advance(0, None, "measuring")
@@ -121,7 +123,7 @@ class Job:
         found = STUDIES[study](Subject(self.translator(), self.card.recipe, Prepared(self.data), data, evaluate))
         if found is None:
             log.warning(f"There are too few sentences for the {study} study of {self.name}. Use more data.")
-        self._store(f"studies/{study}.json", {"numbers": found and found.model_dump(mode="json")})
+        self._store(f"studies/{study}.json", _STUDY_KEYS, {"numbers": found and found.model_dump(mode="json")})
         advance(1, 1, "done")
 
 

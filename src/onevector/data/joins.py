@@ -15,7 +15,8 @@ def longest_part(data: DataConfig) -> int:
 
 def joined_pairs(pairs: list[EncodedPair], data: DataConfig, rng: random.Random) -> list[EncodedPair]:
     """Extra training pairs, `data.joins` for each of `pairs`, made from the short ones among them."""
-    short = [pair for pair in pairs if pair[2] <= longest_part(data)]
+    longest = longest_part(data)
+    short = [pair for pair in pairs if pair[2] <= longest]
     joined: list[EncodedPair] = []
     for _ in range(round(data.joins * len(pairs)) if len(short) >= max(JOIN_COUNTS) else 0):
         sources, targets, lengths = zip(*rng.sample(short, rng.choice(JOIN_COUNTS)), strict=True)

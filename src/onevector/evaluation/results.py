@@ -35,8 +35,12 @@ class BucketScores(Scores):
     thin: bool
 
     @property
+    def bounds(self) -> Bucket:
+        return Bucket(self.lo, self.hi)
+
+    @property
     def label(self) -> str:
-        return str(Bucket(self.lo, self.hi))
+        return str(self.bounds)
 
     @property
     def spelled(self) -> str:

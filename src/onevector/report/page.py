@@ -11,11 +11,11 @@ from onevector.evaluation.results import Results
 from onevector.report import findings
 from onevector.report.exhibits import NAMES, exhibits
 from onevector.report.style import FORMATS, render
+from onevector.report.tables import TABLE_FORMATS
 from onevector.storage import write_bytes
 
 PAGE = "report.html"
 CONFIG = "config.yaml"
-_TABLE_FORMATS = ("csv", "md", "tex")
 
 
 def write_report(results: Results, folder: Path) -> None:
@@ -56,6 +56,6 @@ def _compact(value: object) -> str:
 def remove_drawings(folder: Path) -> None:
     """Only our own, by name: users keep other things in these folders."""
     for name in NAMES:
-        for subfolder, kinds in (("figures", FORMATS), ("tables", _TABLE_FORMATS)):
+        for subfolder, kinds in (("figures", FORMATS), ("tables", TABLE_FORMATS)):
             for kind in kinds:
                 (folder / subfolder / f"{name}.{kind}").unlink(missing_ok=True)

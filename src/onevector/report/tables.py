@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
+TABLE_FORMATS = ("csv", "md", "tex")
+
 
 @dataclass
 class Table:
@@ -17,11 +19,12 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def files(self) -> dict[str, bytes]:
-        return {
-            "csv": self._csv().encode("utf-8-sig"),  # the mark makes Excel read it as UTF-8
-            "md": self._tabulated("pipe", [[_markdown(row[0]), *row[1:]] for row in self.rows]).encode(),
-            "tex": self._tabulated("latex_booktabs", self.rows).replace("–", "--").encode(),
-        }
+        contents = (
+            self._csv().encode("utf-8-sig"),  # the mark makes Excel read it as UTF-8
+            self._tabulated("pipe", [[_markdown(row[0]), *row[1:]] for row in self.rows]).encode(),
+            self._tabulated("latex_booktabs", self.rows).replace("–", "--").encode(),
+        )
+        return dict(zip(TABLE_FORMATS, contents, strict=True))
 
     def _csv(self) -> str:
         content = io.StringIO()

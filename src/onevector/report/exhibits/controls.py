@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from onevector.evaluation.buckets import Bucket
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.report.exhibits.exhibit import Exhibit
 from onevector.report.findings import shown_buckets
@@ -63,7 +62,7 @@ def _seen(system: SystemScores, buckets: list[BucketScores]) -> list[int]:
     """Target tokens in each bucket, as a mean over seeds."""
     runs = [np.array(run.tokens_by_length) for run in system.training]
     return [
-        round(np.mean([tokens[Bucket(bucket.lo, bucket.hi).holds(np.arange(len(tokens)))].sum() for tokens in runs]))
+        round(np.mean([tokens[bucket.bounds.holds(np.arange(len(tokens)))].sum() for tokens in runs]))
         for bucket in buckets
     ]
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from onevector.evaluation.measurements import Loss
@@ -37,7 +38,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
 
 def _pooled(study: Loss, bucket: BucketScores) -> tuple[float, float]:
     """The loss for each token, and its rise."""
-    rows = [row for row in study.lengths if bucket.lo <= row.length <= (bucket.hi or math.inf)]
+    rows = [row for row in study.lengths if bucket.bounds.holds(np.array(row.length))]
     tokens = sum(row.tokens for row in rows) or math.nan
     return sum(row.own for row in rows) / tokens, sum(row.swapped - row.own for row in rows) / tokens
 
