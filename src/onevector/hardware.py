@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,15 @@ def device_name(device: "torch.device", count: int = 1) -> str:
         threads = torch.get_num_threads()
         name = f"{model[1] if model else platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}"
     return name if count == 1 else f"{count} x {name}"
+
+
+def now() -> float:
+    """Seconds on a clock, read once the GPU has done all that it was given."""
+    import torch
+
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def launched_ranks() -> tuple[int, int]:

@@ -49,10 +49,7 @@ def run_side_by_side(tasks: Sequence[Task], workers: int, threads: int) -> None:
             if stopped.is_set():
                 return
             process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=environment,
+                [sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
             )
             processes.append(process)
         with process:

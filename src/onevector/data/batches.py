@@ -44,11 +44,7 @@ def make_batch(split: Split, rows: np.ndarray, rank: int = 0, world: int = 1) ->
 
 
 def with_sampled_softmax(
-    batch: Batch[np.ndarray],
-    step_labels: np.ndarray,
-    vocabulary: int,
-    negatives: int,
-    rng: np.random.Generator,
+    batch: Batch[np.ndarray], step_labels: np.ndarray, vocabulary: int, negatives: int, rng: np.random.Generator
 ) -> Batch[np.ndarray]:
     """Score only the step's own target ids and a sample of the rest, weighted to stand for all of them."""
     present = np.unique(step_labels)

@@ -30,6 +30,15 @@ class State(NamedTuple):
     output: Tensor  # [batch, beam, output_size]
 
 
+class StepWeights(NamedTuple):
+    """The recurrence's parameters for a step at a time, sliced once for the whole sentence."""
+
+    token: Tensor  # [gates, embedding]
+    output: Tensor  # [gates, output_size], or no columns without input feeding
+    recurrent: Tensor  # [gates, size]
+    bias: Tensor  # [gates]
+
+
 class Decoder(nn.Module):
     def __init__(self, config: ModelConfig):
         super().__init__()
@@ -76,7 +85,7 @@ class Decoder(nn.Module):
             return self._read(queries, memory, bias), queries
         weights, states = self.step_weights(), []
         product = PLAIN if tokens.is_cuda or torch.is_autocast_enabled("cpu") else DeferredProducts()
-        steps = zip((self.token_gates(tokens) + memory.gates).split(1, 1), bias.split(1, 1), strict=True)
+        steps = zip((matmul(tokens, weights.token.T) + memory.gates).split(1, 1), bias.split(1, 1), strict=True)
         for gates, step_bias in steps:
             state = self.step(gates, state, memory, step_bias, weights, product)
             states.append(state)
@@ -99,37 +108,25 @@ class Decoder(nn.Module):
         parameters = [weight, recurrent_weight, torch.zeros_like(bias), bias]
         return torch.lstm(inputs, (start, zeros), parameters, True, 1, 0.0, self.training, False, True)[0]
 
-    def token_gates(self, tokens: Tensor) -> Tensor:
-        """The tokens' part of the recurrence's input: [..., embedding] -> [..., gates]."""
-        return matmul(tokens, next(self.rnn.parameters())[:, : self.input_sizes[0]].T)
-
-    def step_weights(self) -> tuple[Tensor, Tensor, Tensor]:
-        """What `step` multiplies by, sliced once for the whole sentence."""
+    def step_weights(self) -> StepWeights:
         input_weight, recurrent_weight, _, bias = self.rnn.parameters()
-        return input_weight.split(self.input_sizes, 1)[2].contiguous(), recurrent_weight, bias
+        token, _, output = input_weight.split(self.input_sizes, 1)
+        return StepWeights(token.contiguous(), output.contiguous(), recurrent_weight, bias)
 
     def step(
-        self,
-        gates: Tensor,
-        state: State,
-        memory: Memory,
-        bias: Tensor,
-        weights: tuple[Tensor, Tensor, Tensor],
-        product: Products = PLAIN,
+        self, gates: Tensor, state: State, memory: Memory, bias: Tensor, weights: StepWeights, product: Products = PLAIN
     ) -> State:
         """One token for every hypothesis. gates: [batch, beam, gates], from the token and the summary."""
         if self.input_feeding:
-            gates = gates + product(state.output, weights[0], transposed=True)
-        recurrent, cell = product(state.hidden, weights[1], transposed=True) + weights[2], state.cell
+            gates = gates + product(state.output, weights.output, transposed=True)
+        recurrent, cell = product(state.hidden, weights.recurrent, transposed=True) + weights.bias, state.cell
         if isinstance(self.rnn, nn.LSTM):
             admit, keep, candidate, show = (gates + recurrent).chunk(4, -1)
             cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
             hidden = show.sigmoid() * cell.tanh()
         else:
-            (reset, keep, candidate), (past_reset, past_keep, past) = (
-                gates.chunk(3, -1),
-                recurrent.chunk(3, -1),
-            )
+            reset, keep, candidate = gates.chunk(3, -1)
+            past_reset, past_keep, past = recurrent.chunk(3, -1)
             candidate = (candidate + (reset + past_reset).sigmoid() * past).tanh()
             hidden = candidate + (keep + past_keep).sigmoid() * (state.hidden - candidate)
         return State(hidden, cell, self._read(self.hidden_norm(hidden), memory, bias, product))

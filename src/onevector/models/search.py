@@ -9,6 +9,7 @@ from torch import Tensor
 
 from onevector.data.tokenizer import END, PAD, START
 from onevector.models.decoder import Memory, State
+from onevector.models.products import matmul
 from onevector.models.seq2seq import Seq2Seq
 
 _GROUP = 64  # continuations
@@ -36,7 +37,7 @@ class ModelStepper:
 
     def advance(self, tokens: Tensor, step: int) -> Tensor:
         distinct, places = tokens.unique(return_inverse=True)  # many hypotheses end in the same token
-        gates = torch.embedding(self.decoder.token_gates(self.model.embed(distinct)), places) + self.memory.gates
+        gates = torch.embedding(matmul(self.model.embed(distinct), self.weights.token.T), places) + self.memory.gates
         bias = self.decoder.score_bias(self.memory, torch.tensor([step], device=tokens.device))
         self.state = self.decoder.step(gates, self.state, self.memory, bias, self.weights)
         return self.model.logits(self.state.output).log_softmax(-1)

@@ -13,11 +13,7 @@ from matplotlib.ticker import LogLocator
 from onevector.evaluation.results import Results, SystemScores
 from onevector.report.findings import shown_buckets, starred
 
-FORMATS = {
-    "png": None,
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}  # no dates: same numbers, same file
+FORMATS = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}  # no dates: same numbers, same file
 GREY = "#888888"
 _OKABE_ITO = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"]
 _MARKERS = "os^Dv<>PX"

@@ -3,7 +3,6 @@
 import copy
 import os
 import statistics
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from onevector.errors import describe
 from onevector.evaluation.measurements import Cost, CostAtLength
-from onevector.hardware import device_name
+from onevector.hardware import device_name, now
 from onevector.models.encoders.base import Encoder
 from onevector.studies.subject import Subject
 
@@ -58,12 +57,6 @@ def _output(encoder: Encoder, x: Tensor) -> Tensor:
 
 def _seconds(encoder: Encoder, x: Tensor) -> tuple[float, float]:
     """The median forward and backward times, after a pass to warm up."""
-
-    def now() -> float:
-        if x.is_cuda:
-            torch.cuda.synchronize()
-        return time.perf_counter()
-
     forward: list[float] = []
     backward, began = [], now()
     while len(forward) <= _FEWEST_REPEATS or now() - began < _TIMING_SECONDS:

@@ -82,17 +82,11 @@ class _Reader(nn.Module):
         super().__init__()
         self.centre, self.scale = summaries.mean(0), summaries.std(0) + 1e-6
         self.features = nn.Linear(summaries.shape[1], _HIDDEN)
-        self.from_start, self.from_end = (
-            nn.Embedding(longest, 2 * _HIDDEN),
-            nn.Embedding(longest, 2 * _HIDDEN),
-        )
+        self.from_start, self.from_end = nn.Embedding(longest, 2 * _HIDDEN), nn.Embedding(longest, 2 * _HIDDEN)
         for table in (self.from_start, self.from_end):
             nn.init.normal_(table.weight, std=0.3)
         self.name = nn.Sequential(
-            nn.GELU(),
-            nn.Linear(_HIDDEN, _BOTTLENECK),
-            nn.LayerNorm(_BOTTLENECK),
-            nn.Linear(_BOTTLENECK, classes),
+            nn.GELU(), nn.Linear(_HIDDEN, _BOTTLENECK), nn.LayerNorm(_BOTTLENECK), nn.Linear(_BOTTLENECK, classes)
         )
 
     def forward(self, tokens: _Tokens, chosen: Tensor) -> Tensor:

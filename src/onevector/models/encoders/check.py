@@ -33,18 +33,8 @@ def _encode(encoder: Encoder, x: Tensor, mask: Tensor, width: int = WIDTH) -> En
         raise Fault(f"forward returned a {type(encoded).__name__}. Return onevector.Encoded(states, summary).")
     batch, source = mask.shape
     for name, part, shape, cause in (
-        (
-            "states",
-            encoded.states,
-            [batch, source, width],
-            "Is batch_first missing, or a projection to width?",
-        ),
-        (
-            "summary",
-            encoded.summary,
-            [batch, width],
-            "It is one vector a sentence: no cell state or layer axis.",
-        ),
+        ("states", encoded.states, [batch, source, width], "Is batch_first missing, or a projection to width?"),
+        ("summary", encoded.summary, [batch, width], "It is one vector a sentence: no cell state or layer axis."),
     ):
         found = list(part.shape) if isinstance(part, Tensor) else f"a {type(part).__name__}"
         if found != shape:

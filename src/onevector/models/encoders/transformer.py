@@ -24,10 +24,7 @@ class _Block(nn.Module):
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Linear(width, width)
         self.feed_forward = nn.Sequential(
-            nn.LayerNorm(width),
-            nn.Linear(width, expansion * width),
-            nn.ReLU(),
-            nn.Linear(expansion * width, width),
+            nn.LayerNorm(width), nn.Linear(width, expansion * width), nn.ReLU(), nn.Linear(expansion * width, width)
         )
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
@@ -44,12 +41,7 @@ class _Block(nn.Module):
 
 class Transformer(Encoder):
     def __init__(
-        self,
-        input_size: int,
-        width: int,
-        layers: PositiveInt = 2,
-        heads: PositiveInt = 4,
-        expansion: PositiveInt = 2,
+        self, input_size: int, width: int, layers: PositiveInt = 2, heads: PositiveInt = 4, expansion: PositiveInt = 2
     ):
         super().__init__()
         if width % (2 * heads):

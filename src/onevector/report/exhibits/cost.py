@@ -37,11 +37,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
             "which runs all positions at once. Read that from the depth."
         )
     rows = [
-        [
-            name,
-            str(row.tokens),
-            *(number(value(row), 2 * (i < 3)) for i, value in enumerate(_PANELS.values())),
-        ]
+        [name, str(row.tokens), *(number(value(row), 2 * (i < 3)) for i, value in enumerate(_PANELS.values()))]
         for name, study, _ in systems
         for row in study.lengths
     ]

@@ -18,12 +18,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
         return
     first: Joined = systems[0][1]
     rows = [
-        [
-            name,
-            str(join.sentences),
-            *map(number, (join.mean_length, join.alone, join.together)),
-            span(join.ci),
-        ]
+        [name, str(join.sentences), *map(number, (join.mean_length, join.alone, join.together)), span(join.ci)]
         for name, study, _ in systems
         for join in study.joins
     ]
@@ -40,8 +35,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
         partial(_draw, results),
         findings=[_finding(name, study) for name, study, _ in systems],
         table=Table(
-            ["System", "Joined", f"Mean {results.unit}", "BLEU alone", "BLEU joined", "95% of the change"],
-            rows,
+            ["System", "Joined", f"Mean {results.unit}", "BLEU alone", "BLEU joined", "95% of the change"], rows
         ),
     )
 
