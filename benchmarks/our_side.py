@@ -1,7 +1,6 @@
 """onevector at the sizes that Eole gets."""
 
 import shutil
-import time
 from pathlib import Path
 
 import torch
@@ -11,6 +10,7 @@ import onevector
 from onevector.config import Experiment, System
 from onevector.data.prepared import Prepared
 from onevector.data.schedule import Schedule
+from onevector.hardware import now
 from onevector.jobs import jobs_of
 from onevector.model_dir import Card
 from onevector.models.products import matmul
@@ -28,12 +28,6 @@ RECIPE = {
         "decay_share": 0.5,
     },
 }
-
-
-def now() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def matmul_rate(device: str) -> float:
@@ -57,7 +51,7 @@ class Ours:
         model = {"width": SIZE, "embedding": SIZE, "attention": "dot", "input_feeding": input_feeding}
         system = System(**model | how["model"], train=train | how["train"] | {"accelerator": self.device})
         experiment = Experiment(models={name: system}, train={"accelerator": self.device})
-        (job,) = jobs_of(experiment, self.prepared, self.folder)
+        (job,) = jobs_of(experiment, self.prepared, {}, self.folder)
         shutil.rmtree(job.folder, ignore_errors=True)
         job.lay_out()
         times = {}

@@ -80,6 +80,12 @@ def read_results(folder):
     return json.loads((Path(folder) / "results.json").read_text())
 
 
+def stamps(folder, pattern):
+    found = {str(path): path.stat().st_mtime_ns for path in Path(folder).rglob(pattern)}
+    assert found
+    return found
+
+
 def weights_of(folder):
     """Each model's last weights, as bytes that can be compared."""
     from onevector.training import checkpoints

@@ -17,7 +17,7 @@ def test_bundled_configs_load_and_survive_a_dump(name):
     assert load(config_file.dump(experiment, {})) == experiment
 
 
-@pytest.mark.parametrize("name", ["demo", "multi30k", "europarl", "europarl-gpu"])
+@pytest.mark.parametrize("name", ["demo", "multi30k", "europarl", "europarl-reference", "europarl-gpu"])
 def test_the_headline_models_differ_by_one_switch(name):
     first, second = (system.model_dump() for system in config_file.load(config_file.find(name)).models.values())
     assert [key for key in first if first[key] != second[key]] == ["attention"]
@@ -85,6 +85,9 @@ def test_paths_are_found_beside_the_config(tmp_path):
         ("models: {../out: {}}", "no slashes"),
         ("models: {'..': {}}", "not only dots"),
         ("models: {a: {}, A: {}}", "only in case"),
+        ("evaluate: {other_tests: {../x: {path: a}}}", "no slashes"),
+        ("evaluate: {other_tests: {news: a.tsv}}", "news is 'a.tsv'.*mapping"),
+        ("evaluate: {other_tests: {news: {path: a, nite: b}}}", "Did you mean 'note'"),
         ("models: {a: {train: {devices: 2}}}", "move models.a.train.devices|Move models.a.train.devices"),
         ("data: !!python/object/apply:os.getcwd []", "line 1"),
         ("provenance: {format: 99}", "Upgrade onevector"),

@@ -2,17 +2,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ATTENTION, read_results, stage, weights_of, write, write_pairs
+from support import ATTENTION, read_results, stage, stamps, weights_of, write, write_pairs
 
 import onevector
 from onevector import OnevectorError
 from onevector.data.generated import generate
-
-
-def stamps(folder, pattern):
-    found = {str(path): path.stat().st_mtime_ns for path in Path(folder).rglob(pattern)}
-    assert found
-    return found
 
 
 def test_a_run_leaves_the_documented_files(finished):

@@ -31,12 +31,19 @@ def parquet(pairs):
 
 FILES = {"train": "fr-en/train-00000-of-00001.parquet", "test": "fr-en/test-00000-of-00001.parquet"}
 CONFIGS = [{"config_name": "fr-en", "data_files": [{"split": name, "path": path} for name, path in FILES.items()]}]
+SIZES = [{"config_name": "fr-en", "splits": [{"name": name, "num_examples": 7} for name in FILES]}]
 REPOSITORIES = {
     "team/pairs": {
         "README.md": f"---\nconfigs: {json.dumps(CONFIGS)}\n---\n".encode(),
         FILES["train"]: parquet(PAIRS[:190]),
         FILES["test"]: parquet(PAIRS[190:]),
     },
+    "team/huge": {
+        "README.md": f"---\nconfigs: {json.dumps(CONFIGS)}\ndataset_info: {json.dumps(SIZES)}\n---\n".encode(),
+        FILES["train"]: b"a run that fetched this would fail",
+        FILES["test"]: parquet(PAIRS[:7]),
+    },
+    "team/untested": {"train.parquet": parquet(PAIRS)},
     "team/scripted": {"scripted.py": b"raise SystemExit\n"},
 }
 
@@ -106,10 +113,10 @@ def prepare(port, *overrides):
     return subprocess.run(command, env=environment, capture_output=True, timeout=120)
 
 
-def test_a_hub_corpus_is_prepared_and_then_works_offline(hub, closed_port):
+def test_a_hub_corpus_and_another_test_split_are_fetched_and_then_work_offline(hub, closed_port):
     for port in (hub, closed_port):
-        process = prepare(port, "data.path=team/pairs")
-        assert process.returncode == 0, process.stderr.decode()
+        process = prepare(port, "data.path=team/pairs", "evaluate.other_tests.news.path=team/huge")
+        assert process.returncode == 0 and b"news: 7 pairs" in process.stderr, process.stderr.decode()
     assert b"as it was when last seen" in process.stderr
     (folder,) = Path("data/prepared").glob("*/ready")
     assert Prepared(folder).sentences("test") == PAIRS[190:]
@@ -125,6 +132,7 @@ def test_a_closed_port_points_to_local_files(closed_port):
     [
         (["data.path=team/nothing"], ["neither a local path nor a data set", "To use local files"]),
         (["data.path=team/pairs", "data.target_lang=de"], ["no config 'en-de'", "fr-en", "To use local files"]),
+        (["evaluate.other_tests.a.path=team/untested"], ["no test split, only train", "other_tests.a.path"]),
         (["data.path=team/scripted"], ["only a loading script", "Parquet"]),
     ],
 )

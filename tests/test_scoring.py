@@ -171,6 +171,12 @@ def test_seeds_are_averaged_and_kept():
     assert system.bleu == pytest.approx((100 + system.seeds["4"].bleu) / 2)
 
 
+def test_the_finding_counts_the_seeds_that_agree_with_their_mean():
+    fading = spoil(REFERENCES, lambda s: len(s.split()) / 100)
+    said = findings(summary([1, 2], base=[fading] * 2, both=[REFERENCES] * 2, lucky=[REFERENCES, fading]))
+    assert said[3].endswith("2 of the 2 seeds show it.") and said[4].endswith("1 of the 2 seeds shows it.")
+
+
 def test_cap_hits_are_counted_for_each_bucket():
     capped = [len(source.split()) > 40 for source in SOURCES]
     assert [b.capped for b in summary(capped=capped, a=[REFERENCES]).systems["a"].buckets] == [0, 0, sum(capped), None]

@@ -42,7 +42,7 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             Argument(
                 metavar="[EXPERIMENT] [key=value]...",
                 help="A YAML file or a bundled name (demo, the default; encoders, width, length, cost, multi30k, "
-                "europarl, europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
+                "europarl, europarl-reference, europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
             ),
         ] = None,
         out: Annotated[Path | None, Option(help="The run's folder.", show_default="runs/EXPERIMENT")] = None,

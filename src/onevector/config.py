@@ -33,15 +33,23 @@ def _ordered(span: tuple[int, int | None]) -> tuple[int, int | None]:
     return span
 
 
-def _folder_name(name: str) -> str:
+def _file_name(name: str) -> str:
     if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or name.strip(". ") == "" or len(name.encode()) > 100:
-        raise ValueError("a model's name becomes a folder: use up to 100 bytes, no slashes, not only dots")
+        raise ValueError("this name is used for files: use up to 100 bytes, no slashes, not only dots")
     return name
 
 
+def _distinct_names(named: dict[str, Any]) -> dict[str, Any]:
+    if len({name.casefold() for name in named}) < len(named):
+        raise ValueError("names that differ only in case would share their files on some systems")
+    return named
+
+
+Name = Annotated[str, AfterValidator(_file_name)]
 Edges = Annotated[list[PositiveInt], AfterValidator(_rising)]
 Span = Annotated[tuple[PositiveInt, PositiveInt | None], AfterValidator(_ordered)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Columns = tuple[PositiveInt | str, PositiveInt | str]
 Language = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]+$")]
 LengthUnit = Literal["words", "characters"]
 Init = Literal["chrono", "orthogonal", "uniform"]
@@ -77,7 +85,7 @@ class DataConfig(Section):
     source_lang: Language = "en"
     target_lang: Language = "fr"
     hub_config: str | None = None
-    columns: tuple[PositiveInt | str, PositiveInt | str] | None = None
+    columns: Columns | None = None
     max_pairs: PositiveInt | None = None
     max_ratio: Annotated[float, Field(gt=1)] | None = 2.0
     joins: Share = 0.0
@@ -155,15 +163,7 @@ class TrainConfig(Section):
 
 
 # These say where training runs, not what it learns, so a run may resume with other values.
-HARDWARE_KEYS = {
-    "accelerator",
-    "precision",
-    "devices",
-    "num_nodes",
-    "workers",
-    "threads",
-    "checkpoint_seconds",
-}
+HARDWARE_KEYS = {"accelerator", "precision", "devices", "num_nodes", "workers", "threads", "checkpoint_seconds"}
 
 
 class ScoreConfig(Section):
@@ -180,6 +180,13 @@ class ScoreConfig(Section):
         return self
 
 
+class OtherTest(Section):
+    path: str = Field(min_length=1)
+    hub_config: str | None = None
+    columns: Columns | None = None
+    note: str | None = None
+
+
 class EvaluateConfig(ScoreConfig):
     split: Literal["test", "validation"] = "test"
     beam: int = Field(default=5, ge=1, le=1000)
@@ -187,6 +194,7 @@ class EvaluateConfig(ScoreConfig):
     batch_size: PositiveInt = 64
     known_words: bool = False
     examples: list[Annotated[str, Field(min_length=1, max_length=2000)]] | None = None
+    other_tests: Annotated[dict[Name, OtherTest], AfterValidator(_distinct_names)] = {}
 
     @property
     def search(self) -> dict[str, Any]:
@@ -207,7 +215,7 @@ class Experiment(Section):
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
-    models: dict[Annotated[str, AfterValidator(_folder_name)], System] = Field(min_length=1)
+    models: Annotated[dict[Name, System], AfterValidator(_distinct_names)] = Field(min_length=1)
     evaluate: EvaluateConfig = EvaluateConfig()
     studies: list[Study] = []
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default=[1], min_length=1)
@@ -218,13 +226,6 @@ class Experiment(Section):
         if len(set(seeds)) < len(seeds):
             raise ValueError("list each seed once")
         return seeds
-
-    @field_validator("models")
-    @classmethod
-    def _distinct_folders(cls, models: dict[str, System]) -> dict[str, System]:
-        if len({name.casefold() for name in models}) < len(models):
-            raise ValueError("names that differ only in case would share a folder on some systems")
-        return models
 
     @model_validator(mode="after")
     def _one_machine(self) -> Self:

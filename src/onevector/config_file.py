@@ -21,7 +21,7 @@ MAX_SIZE = 100_000  # characters
 MAX_DEPTH = 20
 MAX_VALUES = 50_000  # once aliases are expanded
 _HEADLINE_PAIR = {"single-vector": {"attention": "none"}, "attention": {"attention": "dot"}}
-_PLAIN_TEXT = (".path", ".cache", ".name")  # overrides that YAML must not read: paths may hold `#` or `:`
+_PLAIN_TEXT = (".path", ".cache", ".name", ".note")  # overrides that YAML must not read: they may hold `#` or `:`
 
 Tree = dict[str, Any]
 
@@ -125,14 +125,23 @@ def _plain(value: Any) -> Any:
 
 def _anchor_paths(tree: Tree, folder: Path) -> None:
     """A path in a file is relative to that file if something is there, and else to the working folder."""
-    data, models = tree.get("data"), tree.get("models")
-    path = data.get("path") if isinstance(data, dict) else None
-    if isinstance(data, dict) and isinstance(path, str) and path != GENERATED and os.path.exists(folder / path):
-        data["path"] = str(folder / path)
-    for section in [tree.get("model"), *(models.values() if isinstance(models, dict) else [])]:
+    for corpus in [_section(tree, "data"), *_entries(_section(tree, "evaluate"), "other_tests")]:
+        path = corpus.get("path")
+        if isinstance(path, str) and path != GENERATED and os.path.exists(folder / path):
+            corpus["path"] = str(folder / path)
+    for section in [_section(tree, "model"), *_entries(tree, "models")]:
         encoder = _encoder_of(section)
         if (file := encoder_file(str(encoder.get("name")))) and (folder / file).exists():
             encoder["name"] = in_file(encoder["name"], folder / file)
+
+
+def _section(tree: Tree, key: str) -> Tree:
+    """What is not a mapping counts as empty here; the schema refuses it later."""
+    return tree[key] if isinstance(tree.get(key), dict) else {}
+
+
+def _entries(tree: Tree, key: str) -> list[Tree]:
+    return [_section(tree[key], name) for name in _section(tree, key)]
 
 
 def _encoder_of(section: Any) -> Tree:
@@ -141,7 +150,7 @@ def _encoder_of(section: Any) -> Tree:
         return {}
     if isinstance(section.get("encoder"), str):
         section["encoder"] = {"name": section["encoder"]}
-    return section["encoder"] if isinstance(section.get("encoder"), dict) else {}
+    return _section(section, "encoder")
 
 
 def apply_override(tree: Tree, override: str) -> None:

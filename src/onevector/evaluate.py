@@ -20,13 +20,21 @@ from onevector.model_dir import Card
 def collect(experiment: Experiment, prepared: Prepared, jobs: list[Job]) -> tuple[Counts, Results, Examples]:
     settings = experiment.evaluate
     by_name = {name: [job for job in jobs if job.name == name] for name in experiment.models}
-    counter = _counter(experiment, prepared.sentences(settings.split))
-    systems = {}
-    for name, own in by_name.items():
-        stored = [job.translations() or {} for job in own]
-        systems[name] = np.stack([counter.count(seed["outputs"], seed["capped"]) for seed in stored])
-    counts = Counts(prepared.lengths(settings.split), systems, prepared.unit, counter.signatures, experiment.seeds)
+
+    def count(pairs: list[Pair], other: str | None = None) -> Counts:
+        counter, systems = _counter(experiment, pairs), {}
+        for name, own in by_name.items():
+            stored = [job.translations(other) or {} for job in own]
+            systems[name] = np.stack([counter.count(seed["outputs"], seed["capped"]) for seed in stored])
+        lengths = np.array([length_of(source, prepared.unit) for source, _ in pairs])
+        return Counts(lengths, systems, prepared.unit, counter.signatures, experiment.seeds)
+
+    counts = count(prepared.sentences(settings.split))
+    counts.other_tests = {name: count(pairs, name) for name, pairs in jobs[0].other_tests.items()}
     results = summarise(counts, settings)
+    for name, test in results.other_tests.items():
+        if note := settings.other_tests[name].note:
+            test.about = {"Note": note}
     for name, system in results.systems.items():
         _describe(system, by_name[name], experiment)
         if settings.known_words:
@@ -43,12 +51,8 @@ def _counter(experiment: Experiment, pairs: list[Pair]) -> Counter:
 
 def _describe(system: SystemScores, jobs: list[Job], experiment: Experiment) -> None:
     model, train = jobs[0].card.recipe.model, jobs[0].card.recipe.train
-    system.encoder, system.attention, system.width = (
-        Path(model.encoder.name).name,
-        model.attention,
-        model.width,
-    )
-    system.max_length = train.max_length
+    system.encoder, system.attention = Path(model.encoder.name).name, model.attention
+    system.width, system.max_length = model.width, train.max_length
     system.studies = Studies(**{name: (jobs[0].measurement(name) or {})["numbers"] for name in experiment.studies})
     for job in jobs:
         outcome = Card.read(job.folder).outcome
@@ -78,13 +82,14 @@ def _examples(experiment: Experiment, prepared: Prepared, jobs: list[Job]) -> Ex
     examples = [Example(length=length_of(s, prepared.unit), source=s, reference=r) for s, r in chosen]
     for job in jobs:
         translator = job.translator()
-        outputs = translator.translate([example.source for example in examples], **settings.search)
-        for example, output in zip(examples, outputs, strict=True):
-            example.outputs[job.name] = output
+        for example in examples:
             if translator.model.decoder.attention:
                 found = translator.attention(example.source, beam=settings.beam, length_penalty=settings.length_penalty)
                 weights = (100 * found.weights).round().astype(int).tolist()
                 example.attention[job.name] = Alignment(source=found.source, target=found.target, weights=weights)
+                example.outputs[job.name] = found.translation
+            else:
+                (example.outputs[job.name],) = translator.translate([example.source], **settings.search)
     return Examples(rule=rule, examples=examples)
 
 

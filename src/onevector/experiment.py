@@ -9,9 +9,11 @@ import torch
 
 from onevector import run_folder
 from onevector.config import Experiment
+from onevector.data.given import read_other_test
 from onevector.data.prepare import prepare
 from onevector.data.prepared import Prepared
 from onevector.data.schedule import usable_rows
+from onevector.data.text import Pair
 from onevector.errors import OnevectorError
 from onevector.evaluate import collect
 from onevector.evaluation.buckets import THIN, buckets_of
@@ -44,8 +46,9 @@ def run_stage(stage: Stage, experiment: Experiment, out: Path, overwrite: bool) 
                 return None
             folder_held.enter_context(locked(out))
             run_folder.claim_for_experiment(out)
+            other_tests = run.read_other_tests()  # first, so that a wrong path costs no time
             prepared = run.prepare()
-            jobs = jobs_of(experiment, prepared, out)
+            jobs = jobs_of(experiment, prepared, other_tests, out)
             if stage == "prepare":
                 if not (out / "models").exists():
                     run.write_config(prepared)
@@ -85,6 +88,16 @@ class _Run:
             )
         if self.device.type == "cuda" and train.devices > torch.cuda.device_count():
             raise OnevectorError(f"train.devices is {train.devices}, but there are {torch.cuda.device_count()} GPUs.")
+
+    def read_other_tests(self) -> dict[str, list[Pair]]:
+        evaluate, tests = self.experiment.evaluate, {}
+        # Whoever is tuning on the validation split must not see any test set's scores.
+        for name, test in evaluate.other_tests.items() if evaluate.split == "test" else ():
+            tests[name], warnings = read_other_test(name, test, self.experiment.data)
+            log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
+            for warning in warnings:
+                log.warning(warning)
+        return tests
 
     def prepare(self) -> Prepared:
         with bars() as add_bar:
@@ -151,7 +164,14 @@ class _Run:
         for job in jobs:
             if not job.is_trained():
                 raise OnevectorError(f"{job.folder} holds no finished model. Run `train` or `run` first.")
-        tasks = [Task(f"Translating with {job.label}", job.translate) for job in jobs if not job.translations()]
+        tasks = [
+            Task(
+                f"Translating {other or self.experiment.evaluate.split} with {job.label}", partial(job.translate, other)
+            )
+            for job in jobs
+            for other in [None, *job.other_tests]
+            if not job.translations(other)
+        ]
         run_side_by_side(tasks, self.workers, self.threads)
         self._study([job for job in jobs if job.card.recipe.seed == self.experiment.seeds[0]])
         with computing(self.threads):

@@ -7,6 +7,7 @@ from typing import Any
 
 from onevector.config import Experiment, Study
 from onevector.data.prepared import Prepared
+from onevector.data.text import Pair
 from onevector.data.tokenizer import UNKNOWN
 from onevector.errors import OnevectorError
 from onevector.model_dir import CARD, ENCODER_COPY, WEIGHTS, Card, recipe_of
@@ -24,12 +25,32 @@ _STUDY_KEYS = {"beam", "length_penalty", "tokenize", "resamples"}
 
 
 @dataclass
+class _StoredWork:
+    """What a model has computed, tied to the weights, sentences and settings that it came from."""
+
+    path: Path
+    origin: list[Any]
+
+    def read(self) -> dict[str, Any] | None:
+        try:
+            content = read_json(self.path, _STORED_FORMAT)
+        except DamagedFile:
+            return None
+        return content if content.pop("check", None) == digest([*self.origin, content]) else None
+
+    def write(self, content: dict[str, Any]) -> None:
+        content = {"format": _STORED_FORMAT} | content
+        write_json(self.path, content | {"check": digest([*self.origin, content])})
+
+
+@dataclass
 class Job:
     name: str
     folder: Path  # its MODEL_DIR
     card: Card  # what the experiment asks for
     data: Path
     experiment: Experiment
+    other_tests: dict[str, list[Pair]]
 
     @property
     def label(self) -> str:
@@ -78,44 +99,39 @@ class Job:
         recipe = self.card.recipe
         return Translator.open(self.folder, recipe.model, Prepared(self.data).tokenizer, recipe.train.accelerator)
 
-    def _check(self, content: dict[str, Any], keys: set[str]) -> str:
-        """Ties what a model has computed to the weights, sentences and settings that it came from."""
+    def _work(self, name: str, keys: set[str], other: str | None = None) -> _StoredWork:
         outcome, evaluate = Card.read(self.folder).outcome, self.experiment.evaluate
-        test_set = Prepared(self.data).files[f"{evaluate.split}.json"]
-        return digest([outcome and outcome.files, test_set, evaluate.model_dump(include=keys), content])
+        sentences = digest(self.other_tests[other]) if other else Prepared(self.data).files[f"{evaluate.split}.json"]
+        origin = [outcome and outcome.files, sentences, evaluate.model_dump(include=keys)]
+        return _StoredWork(self.folder / f"{name}.json", origin)
 
-    def _stored(self, name: str, keys: set[str]) -> dict[str, Any] | None:
-        try:
-            content = read_json(self.folder / name, _STORED_FORMAT)
-        except DamagedFile:
-            return None
-        return content if content.pop("check", None) == self._check(content, keys) else None
+    def _translations(self, other: str | None) -> _StoredWork:
+        name = f"other/{other}" if other else self.experiment.evaluate.split
+        return self._work(f"translations/{name}", _TRANSLATION_KEYS, other)
 
-    def _store(self, name: str, keys: set[str], content: dict[str, Any]) -> None:
-        content = {"format": _STORED_FORMAT} | content
-        write_json(self.folder / name, content | {"check": self._check(content, keys)})
+    def translations(self, other: str | None = None) -> dict[str, Any] | None:
+        """Of the evaluated split, or of one of the other test sets."""
+        return self._translations(other).read()
 
-    def translations(self) -> dict[str, Any] | None:
-        return self._stored(f"translations/{self.experiment.evaluate.split}.json", _TRANSLATION_KEYS)
-
-    def translate(self, advance: Advance) -> None:
+    def translate(self, other: str | None, advance: Advance) -> None:
         prepared, translator, evaluate = Prepared(self.data), self.translator(), self.experiment.evaluate
-        decode, pairs = prepared.tokenizer.target.decode, prepared.sentences(evaluate.split)
+        decode = prepared.tokenizer.target.decode
+        pairs = self.other_tests[other] if other else prepared.sentences(evaluate.split)
         found = translator.search([source for source, _ in pairs], **evaluate.search, advance=advance)
         stored: dict[str, Any] = {
             "outputs": [decode(hypothesis.tokens) for hypothesis in found],
             "capped": [hypothesis.capped for hypothesis in found],
         }
-        if evaluate.known_words:
+        if evaluate.known_words and not other:
             sources = [source for source, _ in known_word_pairs(prepared, evaluate.split)]
             known = translator.search(sources, **evaluate.search, ban_unknown=True, advance=advance)
             stored["known_words"] = [decode(hypothesis.tokens) for hypothesis in known]
-        text = "".join(f"{output}\n" for output in stored["outputs"])
-        write_bytes(self.folder / f"translations/{evaluate.split}.txt", text.encode())
-        self._store(f"translations/{evaluate.split}.json", _TRANSLATION_KEYS, stored)
+        work = self._translations(other)
+        write_bytes(work.path.with_suffix(".txt"), "".join(f"{output}\n" for output in stored["outputs"]).encode())
+        work.write(stored)
 
     def measurement(self, study: Study) -> dict[str, Any] | None:
-        return self._stored(f"studies/{study}.json", _STUDY_KEYS)
+        return self._work(f"studies/{study}", _STUDY_KEYS).read()
 
     def study(self, study: Study, advance: Advance) -> None:
         advance(0, None, "measuring")
@@ -123,18 +139,18 @@ class Job:
         found = STUDIES[study](Subject(self.translator(), self.card.recipe, Prepared(self.data), data, evaluate))
         if found is None:
             log.warning(f"There are too few sentences for the {study} study of {self.name}. Use more data.")
-        self._store(f"studies/{study}.json", _STUDY_KEYS, {"numbers": found and found.model_dump(mode="json")})
+        self._work(f"studies/{study}", _STUDY_KEYS).write({"numbers": found and found.model_dump(mode="json")})
         advance(1, 1, "done")
 
 
-def known_word_pairs(prepared: Prepared, split: str) -> list[tuple[str, str]]:
+def known_word_pairs(prepared: Prepared, split: str) -> list[Pair]:
     """The pairs with no unknown word on either side."""
     source, target = prepared.tokenizer.source, prepared.tokenizer.target
     pairs = prepared.sentences(split)
     return [pair for pair in pairs if UNKNOWN not in source.encode([pair[0]])[0] + target.encode([pair[1]])[0]]
 
 
-def jobs_of(experiment: Experiment, prepared: Prepared, out: Path) -> list[Job]:
+def jobs_of(experiment: Experiment, prepared: Prepared, other_tests: dict[str, list[Pair]], out: Path) -> list[Job]:
     data_settings = experiment.data.model_dump(mode="json", exclude={"path", "cache"})
     return [
         Job(
@@ -147,6 +163,7 @@ def jobs_of(experiment: Experiment, prepared: Prepared, out: Path) -> list[Job]:
             ),
             prepared.folder,
             experiment,
+            other_tests,
         )
         for seed in experiment.seeds
         for name, system in experiment.models.items()

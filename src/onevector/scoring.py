@@ -81,7 +81,7 @@ def redraw(folder: Path, given: dict[str, Any]) -> Results:
     with locked(folder):
         if settings != results.settings:
             counts = Counts.load(folder)
-            if list(counts.systems) != list(results.systems):
+            if (list(counts.systems), list(counts.other_tests)) != (list(results.systems), list(results.other_tests)):
                 raise OnevectorError(f"The counts and results in {folder} disagree. Run `evaluate` or `score` again.")
             results = resummarise(results, counts, settings)
             results.save(folder)

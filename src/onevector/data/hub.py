@@ -8,26 +8,47 @@ from onevector.data.columns import record_pairs
 from onevector.data.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Stream
 from onevector.errors import OnevectorError, describe, suggest
 from onevector.progress import log
-from onevector.storage import digest, read_json, write_json
+from onevector.storage import DamagedFile, digest, read_json, write_json
 
 _FORMAT = 1
 _TIMEOUT_SECONDS = 10
-_USE_FILES = "To use local files, set data.path to a folder of Parquet, JSON Lines, TSV or line-aligned text."
+_USE_FILES = "To use local files, set data.path to Parquet, JSON Lines, TSV or line-aligned text."
 
 
 def open_hub(data: DataConfig) -> Corpus:
-    looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
-    if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
-        raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
     revision = _revision(data)
-    return Corpus([data.path, revision], lambda: _download(data, revision))
+    return Corpus([data.path, revision], lambda: _download(data, revision, "train"))
+
+
+def hub_test_split(data: DataConfig) -> Stream:
+    """Only that split is downloaded, and a copy is kept for when the Hub does not answer."""
+    revision = _revision(data)
+    identity = [data.path, revision, data.hub_config, data.source_lang, data.target_lang, data.columns]
+    copy = _remembered(data, identity)
+    try:
+        kept = read_json(copy, _FORMAT)
+        if kept.get("check") == digest(kept.get("pairs")):
+            return Stream(data.path, iter(kept["pairs"]))
+    except DamagedFile:
+        pass
+    pairs = list(_download(data, revision, "test")["test"].pairs)
+    write_json(copy, {"format": _FORMAT, "pairs": pairs, "check": digest(pairs)})
+    return Stream(data.path, iter(pairs))
+
+
+def _remembered(data: DataConfig, identity: object) -> Path:
+    return Path(data.cache).expanduser() / "hub" / f"{digest(identity)}.json"
 
 
 def _revision(data: DataConfig) -> str:
     """The data set's commit. One request with a short timeout: `datasets` would retry for minutes."""
+    looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
+    if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
+        raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
+
     import huggingface_hub
 
-    remembered = Path(data.cache).expanduser() / "hub" / f"{digest(data.path)}.json"
+    remembered = _remembered(data, data.path)
     try:
         info = huggingface_hub.HfApi().dataset_info(data.path, timeout=_TIMEOUT_SECONDS)
     except huggingface_hub.errors.RepositoryNotFoundError as error:
@@ -49,12 +70,19 @@ def _revision(data: DataConfig) -> str:
     return str(info.sha)
 
 
-def _download(data: DataConfig, revision: str) -> dict[str, Stream]:
+def _download(data: DataConfig, revision: str, needed: str) -> dict[str, Stream]:
+    """Every split if the needed one is "train", and else that one alone."""
     import datasets
 
     try:
         config = _choose_config(datasets.get_dataset_config_names(data.path, revision=revision), data)
-        splits = datasets.load_dataset(data.path, config, revision=revision)
+        builder = datasets.load_dataset_builder(data.path, config, revision=revision)
+        files = {str(name): paths for name, paths in builder.config.data_files.items()}
+        if not (wanted := {name: files[name] for name in files if SPLIT_NAMES.get(name) == needed}):
+            raise OnevectorError(f"{data.path} has no {needed} split, only {', '.join(files)}. {_USE_FILES}")
+        # `datasets` would check a part against the sizes of the whole.
+        part = {} if needed == "train" else {"data_files": wanted, "verification_mode": "no_checks"}
+        splits = datasets.load_dataset(data.path, config, revision=revision, **part)
     except OnevectorError:
         raise
     except Exception as error:
@@ -67,8 +95,6 @@ def _download(data: DataConfig, revision: str) -> dict[str, Stream]:
             origin = f"{data.path} ({config}, {name})"
             rows = enumerate((row for batch in records.data.to_batches(4096) for row in batch.to_pylist()), 1)
             streams[SPLIT_NAMES[name]] = Stream(origin, record_pairs(rows, data, f"{origin}, row"))
-    if "train" not in streams:
-        raise OnevectorError(f"{data.path} has no train split, only {', '.join(splits)}. {_USE_FILES}")
     return streams
 
 

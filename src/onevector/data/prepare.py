@@ -18,6 +18,7 @@ from onevector.data.alignment import AlignmentCheck
 from onevector.data.corpus import Corpus, Stream
 from onevector.data.files import open_files
 from onevector.data.generated import open_generated
+from onevector.data.given import read_given
 from onevector.data.hub import open_hub
 from onevector.data.joins import joined_pairs
 from onevector.data.languages import default_unit, length_of
@@ -129,22 +130,9 @@ class _Preparation:
         write_json(self.folder / MANIFEST, manifest)
 
     def _read_given(self, split: str, stream: Stream) -> list[Pair]:
-        """A split that the corpus brings. No filter touches it."""
-        pairs, check = [], AlignmentCheck(stream.origin)
-        for number, (source, target) in enumerate(stream.pairs, 1):
-            if max(len(source), len(target)) > MAX_SENTENCE:
-                raise OnevectorError(
-                    f"{stream.origin}, pair {number}: longer than the limit of {MAX_SENTENCE:,} "
-                    f"characters. Split or remove it; onevector never drops {split} sentences itself."
-                )
-            pairs.append((tidy(source), tidy(target)))
-            check.add(pairs[-1])
-        if not any(all(pair) for pair in pairs):
-            raise OnevectorError(
-                f"{stream.origin} holds no sentence pair. Mend it, or remove it to have a "
-                f"{split} split carved from the training text."
-            )
-        self.warnings += check.warnings()
+        remedy = f"Mend it, or remove it to have a {split} split carved from the training text."
+        pairs, warnings = read_given(stream, remedy)
+        self.warnings += warnings
         return pairs
 
     def _spool(self, stream: Stream, spool: IO[str], carver: Carver) -> int:

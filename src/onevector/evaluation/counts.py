@@ -6,9 +6,10 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
@@ -87,13 +88,17 @@ class Counts:
     unit: LengthUnit
     signatures: list[str]  # BLEU's and chrF's
     seeds: list[int]  # empty for outputs that were not trained here
+    other_tests: dict[str, "Counts"] = field(default_factory=dict)  # the same systems on other sentences
 
     def save(self, folder: Path) -> None:
         about = {"format": FORMAT, "systems": list(self.systems), "unit": self.unit}
-        about |= {"signatures": self.signatures, "seeds": self.seeds}
+        about |= {"signatures": self.signatures, "seeds": self.seeds, "other_tests": list(self.other_tests)}
+        arrays: dict[str, Any] = {}
+        for number, test in enumerate([self, *self.other_tests.values()]):
+            arrays[f"lengths{number or ''}"] = test.lengths
+            arrays[f"counts{number or ''}"] = np.stack(list(test.systems.values()))
         content = io.BytesIO()
-        counts = np.stack(list(self.systems.values()))
-        np.savez_compressed(content, about=json.dumps(about), lengths=self.lengths, counts=counts)
+        np.savez_compressed(content, about=json.dumps(about), **arrays)
         write_bytes(folder / FILE, content.getvalue())
 
     @classmethod
@@ -102,8 +107,13 @@ class Counts:
             with np.load(folder / FILE, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
                 check_format(folder / FILE, about.get("format"), FORMAT)
-                systems = dict(zip(about["systems"], file["counts"], strict=True))
-                return cls(file["lengths"], systems, about["unit"], about["signatures"], about["seeds"])
+
+                def test(number: int | str) -> "Counts":
+                    systems = dict(zip(about["systems"], file[f"counts{number}"], strict=True))
+                    return cls(file[f"lengths{number}"], systems, about["unit"], about["signatures"], about["seeds"])
+
+                others = {name: test(number) for number, name in enumerate(about.get("other_tests", []), 1)}
+                return replace(test(""), other_tests=others)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise DamagedFile(
                 f"{folder / FILE} is missing or damaged ({describe(error)}). Run `evaluate` or `score` again."

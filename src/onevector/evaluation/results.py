@@ -121,6 +121,12 @@ class Results(BaseModel):
     equal_buckets: bool = False  # the test set was carved to have as many long sentences as short ones
     systems: dict[str, SystemScores]
     comparisons: list[Comparison]
+    other_tests: dict[str, "Results"] = {}
+
+    @property
+    def seeds(self) -> list[str]:
+        """Empty unless there are several."""
+        return list(next(iter(self.systems.values())).seeds)
 
     def save(self, folder: Path) -> None:
         write_json(folder / FILE, self.model_dump(mode="json"))
@@ -232,12 +238,12 @@ def summarise(counts: Counts, settings: ScoreConfig) -> Results:
         settings=ScoreConfig(**settings.model_dump(include=set(ScoreConfig.model_fields))),
         systems={
             name: SystemScores(
-                **curve(i, slice(None)),
-                seeds={seed: Curve(**curve(i, only)) for seed, only in each_seed.items()},
+                **curve(i, slice(None)), seeds={seed: Curve(**curve(i, only)) for seed, only in each_seed.items()}
             )
             for i, name in enumerate(names)
         },
         comparisons=[comparison(system) for system in range(1, len(names))],
+        other_tests={name: summarise(other, settings) for name, other in counts.other_tests.items()},
     )
 
 
@@ -245,6 +251,8 @@ def resummarise(results: Results, counts: Counts, settings: ScoreConfig) -> Resu
     """The same results in other buckets or ranges."""
     fresh = summarise(counts, settings)
     fresh.about, fresh.equal_buckets = results.about, results.equal_buckets
+    for name, test in fresh.other_tests.items():
+        test.about = results.other_tests[name].about
     for name, system in fresh.systems.items():
         for field in TrainedHere.model_fields:
             setattr(system, field, getattr(results.systems[name], field))

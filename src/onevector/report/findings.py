@@ -36,7 +36,14 @@ def training_limits(results: Results) -> dict[str, int]:
 
 def findings(results: Results) -> list[str]:
     sentences = [_retention(name, system, results.unit) for name, system in results.systems.items()]
-    return sentences + [_verdict(pair) for pair in results.comparisons if pair.retention.value is not None]
+    return sentences + [
+        _verdict(pair) + _by_seed(pair) for pair in results.comparisons if pair.retention.value is not None
+    ]
+
+
+def overall_on(title: str, test: Results) -> str:
+    scores = ", ".join(f"{name} {number(system.bleu)}" for name, system in test.systems.items())
+    return f"BLEU on all {next(iter(test.systems.values())).n:,} sentences of {title}: {scores}."
 
 
 def _retention(name: str, system: SystemScores, unit: str) -> str:
@@ -66,6 +73,15 @@ def _verdict(pair: Comparison) -> str:
     return f"Retention is {side} for {pair.system} than for {pair.baseline} ({evidence})."
 
 
+def _by_seed(pair: Comparison) -> str:
+    """The interval of a mean over seeds says nothing of training luck, so count the seeds that agree with it."""
+    gains, mean = pair.retention_by_seed.values(), pair.retention
+    if not gains or not mean.significant:
+        return ""
+    agreeing = sum(gain.significant and (gain.value or 0) * (mean.value or 0) > 0 for gain in gains)
+    return f" Tested one by one, {agreeing} of the {len(gains)} seeds show{'s' * (agreeing == 1)} it."
+
+
 def caveats(results: Results) -> list[str]:
     systems = list(results.systems.values())
     notes = []
@@ -80,7 +96,8 @@ def caveats(results: Results) -> list[str]:
         listed = ", ".join(f"{name} past {limit}" for name, limit in limits.items())
         notes.append(f"Not trained on the longest sentences, so a fall there need not be the bottleneck: {listed}.")
     if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
-        notes.append(f"Outputs that ran on until the search's length cap: {', '.join(capped)}.")
+        mean = ", as a mean over seeds" * bool(results.seeds)
+        notes.append(f"Outputs that ran on until the search's length cap{mean}: {', '.join(capped)}.")
     if len(systems[0].training) == 1:
         notes.append("One seed was trained: the intervals cover the choice of test sentences, not training luck.")
     return notes

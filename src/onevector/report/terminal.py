@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import caveats, findings, number, shown_buckets, starred
+from onevector.report.findings import caveats, findings, number, overall_on, shown_buckets, starred
 
 
 def print_summary(results: Results) -> None:
@@ -33,5 +33,6 @@ def print_summary(results: Results) -> None:
     for row in body:
         table.add_row(*map(Text, row))
     console.print(table, "")
-    for line in findings(results) + caveats(results):
+    others = [overall_on(title, test) for title, test in results.other_tests.items()]
+    for line in findings(results) + others + caveats(results):
         console.print(line, soft_wrap=True)

@@ -1,7 +1,7 @@
 """The parts of a report, a file for each subject. Each gives what its numbers allow, which may be nothing."""
 
 from onevector.evaluation.results import Results
-from onevector.report.exhibits import controls, cost, curve, joined, loss, path, probe, width
+from onevector.report.exhibits import controls, cost, curve, joined, loss, other_tests, path, probe, width
 from onevector.report.exhibits.exhibit import Exhibit
 
 NAMES = [
@@ -9,6 +9,7 @@ NAMES = [
     "length-ratio",
     "tokens-seen",
     "training",
+    "other-tests",
     "width",
     "joined",
     "loss",
@@ -20,5 +21,5 @@ NAMES = [
 
 def exhibits(results: Results) -> list[Exhibit]:
     """The curve first."""
-    subjects = (curve, controls, width, joined, loss, probe, path, cost)
+    subjects = (curve, controls, other_tests, width, joined, loss, probe, path, cost)
     return [exhibit for subject in subjects for exhibit in subject.exhibits(results)]

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from onevector.evaluation.results import Results
 from onevector.report.exhibits.exhibit import Exhibit
@@ -15,15 +16,21 @@ from onevector.report.tables import Table
 
 
 def exhibits(results: Results) -> Iterator[Exhibit]:
-    caption = "BLEU by source length. Bands are 95% bootstrap intervals, and n counts the test sentences."
-    if any(system.seeds for system in results.systems.values()):
-        caption += " Thick lines are means over seeds; thin lines are the seeds."
-    draw = partial(_draw, results)
+    caption, draw = curve_caption(results), partial(_draw, results)
     yield Exhibit("bleu-by-length", "The curve", caption, draw, 3.8, findings(results), _table(results))
 
 
+def curve_caption(results: Results) -> str:
+    caption = "BLEU by source length. Bands are 95% bootstrap intervals, and n counts the test sentences."
+    return caption + " Thick lines are means over seeds; thin lines are the seeds." * bool(results.seeds)
+
+
 def _draw(results: Results, figure: Figure) -> None:
-    axes = figure.subplots()
+    legend(figure, draw_curves(figure.subplots(), results))
+
+
+def draw_curves(axes: Axes, results: Results) -> dict[str, Line2D]:
+    """Returns each system's line by its label."""
     count, lines = bucket_axis(axes, results, counts=True), {}
     for name, system, style in styled(results):
         buckets = system.buckets[:count]
@@ -43,7 +50,7 @@ def _draw(results: Results, figure: Figure) -> None:
     axes.set_ylabel("BLEU, with 95% interval")
     axes.set_ylim(0, max(1, 1.03 * axes.get_ylim()[1]))
     _mark_limits(axes, results)
-    legend(figure, lines)
+    return lines
 
 
 def _mark_limits(axes: Axes, results: Results) -> None:
