@@ -73,7 +73,9 @@ def test_training_and_search_compute_the_same_thing(settings, batch):
 
 
 @pytest.mark.parametrize("layout", [lambda m: m[:200, :160].contiguous(), lambda m: m[:160].T, lambda m: m[:, :160]])
-def test_large_products_equal_torchs(layout):
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_large_products_equal_torchs(layout, monkeypatch):
+    monkeypatch.setattr("onevector.models.products._USE_ONEDNN", True)  # whatever this processor would choose
     x, whole, bias = inputs = [torch.randn(shape, requires_grad=True) for shape in ((3, 50, 200), (200, 200), (160,))]
     ours, theirs, mix = matmul(x, layout(whole), bias), x @ layout(whole) + bias, torch.randn(3, 50, 160)
     assert_close(ours, theirs, atol=1e-3, rtol=1e-4)

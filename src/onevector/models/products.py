@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# torch multiplies with MKL, which on AMD processors can run at half the speed of oneDNN.
-_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
+# torch multiplies with MKL, which on an AMD processor with AVX-512 ran at half the speed of oneDNN.
+# With only AVX2, MKL was the faster.
+_USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _WORTH_ONEDNN = 2_000_000  # multiplications; below that, its set-up costs more than it saves
 
 
@@ -17,7 +16,7 @@ def matmul(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     plain_floats = x.is_cpu and x.dtype == matrix.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if matrix.ndim > 2:
         return x @ matrix if bias is None else x @ matrix + bias
-    if _HAS_ONEDNN and plain_floats and x.numel() * matrix.shape[1] >= _WORTH_ONEDNN:
+    if _USE_ONEDNN and plain_floats and x.numel() * matrix.shape[1] >= _WORTH_ONEDNN:
         return _OneDNN.apply(x, matrix, bias)
     return torch.nn.functional.linear(x, matrix.T, bias)
 
