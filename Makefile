@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-REPORTS := $(patsubst %/results.json,%,$(wildcard reports/*/results.json reports/*/*/results.json))
+REPORTS := $(patsubst %/results.json,%,$(wildcard reports/*/results.json))
 
 .PHONY: setup demo test lint reports benchmark $(REPORTS)
 

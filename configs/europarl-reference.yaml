@@ -15,7 +15,7 @@ models:
   single-vector: {attention: none}
   attention: {attention: dot}
 train:
-  steps: 10000
+  steps: 16000
   batch_tokens: 2000
   learning_rate: 2.5e-3
   decay_share: 0.5
@@ -26,6 +26,7 @@ evaluate:
   buckets: [10, 20, 30, 40, 50, 60, 70, 80]
   short: [1, 20]
   long: [51, 80]
+  length_penalty: 1.25
   other_tests:
     newstest2014:
       path: wmt/wmt14

@@ -17,12 +17,18 @@ PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.
 REPORTS = sorted(path.parent for path in ROOT.glob("reports/**/results.json"))
 
 
+def row(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def with_interval(estimate):
+    return f"{estimate.value:.2f} ({estimate.ci[0]:.2f} to {estimate.ci[1]:.2f})"
+
+
 def curve_rows(report):
     for name, system in Results.load(ROOT / "reports" / report).systems.items():
         scores = [f"{bucket.bleu:.1f}" for bucket in system.buckets if bucket.n]
-        low, high = system.retention.ci
-        cells = [name, *scores, f"{system.bleu:.1f}", f"{system.retention.value:.2f} ({low:.2f} to {high:.2f})"]
-        yield f"| {' | '.join(cells)} |"
+        yield row(name, *scores, f"{system.bleu:.1f}", with_interval(system.retention))
 
 
 @pytest.mark.parametrize(
@@ -33,6 +39,17 @@ def test_tables_hold_the_committed_numbers(page, report):
     assert set(curve_rows(report)) <= set((ROOT / page).read_text().splitlines())
 
 
+def test_the_reference_runs_seeds_and_news_scores_are_the_committed_ones():
+    results = Results.load(ROOT / "reports/europarl")
+    systems, news = results.systems.values(), results.other_tests["newstest2014"].systems.values()
+    rows = {row("These models", *(f"{system.bleu:.1f}" for system in news))}
+    for seed, difference in results.comparisons[0].retention_by_seed.items():
+        curves = [system.seeds[seed] for system in systems]
+        cells = [cell for curve in curves for cell in (f"{curve.bleu:.1f}", f"{curve.retention.value:.2f}")]
+        rows.add(row(seed, *cells, with_interval(difference)))
+    assert len(rows) == 3 and rows <= set((ROOT / "docs/results.md").read_text().splitlines())
+
+
 @pytest.mark.parametrize("folder", REPORTS, ids=lambda path: path.name)
 def test_committed_results_follow_from_their_counts_and_the_bundled_config(folder):
     results = Results.load(folder)
@@ -40,9 +57,11 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
         assert system.retention.ci == pytest.approx(results.systems[name].retention.ci)
         assert [b.bleu for b in system.buckets] == pytest.approx([b.bleu for b in results.systems[name].buckets])
     if (folder / "config.yaml").exists():
-        ran, bundled = (config_file.load(path) for path in (folder / "config.yaml", config_file.find(folder.name)))
+        bundled_name = {"europarl": "europarl-reference"}.get(folder.name, folder.name)
+        ran, bundled = (config_file.load(path) for path in (folder / "config.yaml", config_file.find(bundled_name)))
         hardware = {"train": HARDWARE_KEYS}
-        ignored = hardware | {"models": {"__all__": hardware}, "data": {"path"}, "studies": True}
+        paths = {"data": {"path"}, "evaluate": {"other_tests": {"__all__": {"path"}}}}
+        ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True}
         assert ran.model_dump(exclude=ignored) == bundled.model_dump(exclude=ignored)
 
 

@@ -28,19 +28,19 @@ model:
   maxout:
   dropout: 0.0
 train:
-  steps: 7500
+  steps: 16000
   batch_tokens: 2000
   batch_sentences:
   max_length: 80
-  curriculum: {start: 14, until: 0.85, short_bias: 1.0}
-  sampled_softmax: {negatives: 512, until: 0.85}
+  curriculum: {start: 14, until: 0.55, short_bias: 0.5}
+  sampled_softmax: {negatives: 512, until: 0.93}
   optimizer: adamw
   learning_rate: 0.0025
   warmup_steps: 150
   decay_share: 0.5
   weight_decay: 0.01
   clip_norm: 1.0
-  validate_every: 500
+  validate_every: 1000
   accelerator: auto
   precision: auto
   devices: 1
@@ -59,7 +59,7 @@ evaluate:
   tokenize:
   split: test
   beam: 5
-  length_penalty: 1.0
+  length_penalty: 1.25
   batch_size: 64
   known_words: false
   examples: [The Council has not answered our question about fishing., We cannot ask small farmers to pay for 
@@ -80,8 +80,14 @@ evaluate:
       measures which she presented to our committee on Tuesday, however useful they may be in the long term, will
       not help a single child this winter unless the Member States agree to release the funds before the end of
       October.']
+  other_tests:
+    newstest2014: {path: data/newstest2014.en, hub_config: null, columns: null, note: 'On this test set Bahdanau,
+        Cho and Bengio (2015) report 17.82 BLEU for a single vector and 26.75 for attention, or 13.93 and 21.50
+        when trained on up to 30 words. That is not like for like. Their models had 1,000 units, learned from 348M
+        words of WMT14 and were scored on tokenised text. These have 256 units, learn only from parliamentary debate,
+        and are scored by sacreBLEU on plain text.'}
 studies: [joined, loss, probe, path]
-seeds: [1]
+seeds: [1, 2]
 provenance:
   format: 1
   versions: {python: 3.11.7, onevector: 0.1.0, torch: 2.13.0+cpu, lightning: 2.6.6, sentencepiece: 0.2.3, 
