@@ -56,8 +56,9 @@ def tune_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         libc.mallopt(trim_threshold, 256 * 2**20)
         libc.mallopt(mmap_threshold, 32 * 2**20)
-    # oneDNN keeps a kernel for every shape that it meets, and nearly every batch has a new shape.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    # oneDNN and torch's wrapper of it each keep a kernel for every shape, and nearly every batch has a new shape.
+    for cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache_size, "64")
 
 
 @contextmanager
