@@ -7,13 +7,13 @@ import torch
 from eole_side import BATCH_TOKENS, MAX_LENGTH, REPORT_EVERY, SIZE
 
 import onevector
-from onevector.config import Experiment, System
+from onevector.acceleration.products import matmul
+from onevector.config.schema import Experiment, System
 from onevector.data.prepared import Prepared
-from onevector.data.schedule import Schedule
-from onevector.hardware import now
-from onevector.jobs import jobs_of
-from onevector.model_dir import Card
-from onevector.models.products import matmul
+from onevector.data.sampler import BucketBatchSampler
+from onevector.pipeline.jobs import jobs_of
+from onevector.runtime.devices import now
+from onevector.storage.model_folder import ModelMetadata
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
 PLAIN = {"model": {}, "train": {"curriculum": None}}
@@ -58,14 +58,16 @@ class Ours:
         job.train(lambda step, *_: times.update({step: now()} if step in (REPORT_EVERY, steps) else {}))
 
         index = self.prepared.split("train").index
-        batches = [index[rows] for rows in Schedule(index, system.train, job.card.recipe.seed)][REPORT_EVERY:]
+        batches = [index[rows] for rows in BucketBatchSampler(index, system.train, job.metadata.recipe.seed)][
+            REPORT_EVERY:
+        ]
         tokens = sum(int(batch["target"].sum()) + len(batch) for batch in batches)
         seconds = times[steps] - times[REPORT_EVERY]
         return {
             "tokens_a_second": tokens / seconds,
             "operations_a_second": sum(self._operations(batch, input_feeding) for batch in batches) / seconds,
             "steps": steps,
-            "seconds": Card.read(job.folder).outcome.seconds,
+            "seconds": ModelMetadata.read(job.folder).outcome.seconds,
         }
 
     def _operations(self, batch, input_feeding: bool) -> float:

@@ -13,9 +13,9 @@ from commands import Row
 from eole_side import Eole
 from our_side import PLAIN, RECIPE, Ours, matmul_rate
 
-from onevector.config import DataConfig
+from onevector.config.schema import DataConfig
 from onevector.data.prepare import prepare
-from onevector.hardware import computing, device_name, tune_memory
+from onevector.runtime.devices import computing, device_name, tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
 PARTS = ["training", "quality", "search", "startup", "scoring", "scale"]

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from support import TINY
 
 import onevector
-from onevector.progress import log
+from onevector.runtime.progress import log
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from onevector import config_file
-from onevector.config import DataConfig, ModelConfig
-from onevector.data.files import open_files
+from onevector.config import loading
+from onevector.config.schema import DataConfig, ModelConfig
 from onevector.data.prepare import prepare
-from onevector.experiment import run_stage
+from onevector.data.readers.folders import open_files
 from onevector.models.seq2seq import Seq2Seq
+from onevector.pipeline.stages import run_stage
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "onevector"]
@@ -43,7 +43,7 @@ def refusal(process):
 
 
 def stage(name, config, *overrides, out="run", overwrite=False):
-    return run_stage(name, config_file.load(Path(config), overrides), Path(out), overwrite)
+    return run_stage(name, loading.load(Path(config), overrides), Path(out), overwrite)
 
 
 def write(path, content):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import small_model
 
-from onevector.config import TrainConfig
+from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch, with_sampled_softmax
 from onevector.data.prepared import INDEX, Split
-from onevector.data.schedule import Schedule, cut_batches
+from onevector.data.sampler import BucketBatchSampler, cut_batches
 from onevector.data.tokenizer import END, PAD, START
 
 SIZES = st.lists(st.tuples(st.integers(1, 70), st.integers(1, 70)), min_size=1, max_size=60)
@@ -55,14 +55,14 @@ def test_devices_share_out_every_label(sizes, world):
 def test_a_schedule_repeats_by_seed_and_respects_the_limit(sizes, seed, curriculum):
     index = split_of([(5, 5), *sizes]).index
     config = TrainConfig(steps=30, batch_tokens=100, max_length=40, curriculum={} if curriculum else None)
-    first, second = ([rows.tolist() for rows in Schedule(index, config, seed)] for _ in range(2))
+    first, second = ([rows.tolist() for rows in BucketBatchSampler(index, config, seed)] for _ in range(2))
     assert first == second and len(first) == 30
     assert all(index["length"][rows].max() <= 40 for rows in first)
 
 
 def test_the_curriculum_starts_short_and_ends_on_all_lengths():
     index = split_of([(size, size) for size in range(1, 71)] * 20).index
-    schedule = Schedule(index, TrainConfig(steps=2000, batch_tokens=300), 1)
+    schedule = BucketBatchSampler(index, TrainConfig(steps=2000, batch_tokens=300), 1)
     longest = [index["source"][rows].max() for rows in schedule]
     assert max(longest[:100]) <= 16 and max(longest[-300:]) == 70
     assert sum(schedule.tokens_by_length()) == sum((index["target"][rows] + 1).sum() for rows in schedule)

@@ -8,7 +8,7 @@ import pytest
 from support import ATTENTION, ROOT, cli, refusal, write
 
 import onevector
-from onevector import config_file
+from onevector.config import loading
 
 SENTENCES = ["the dog sees one cat", "", "two birds follow thé king\u2028and\rmore"]
 
@@ -67,7 +67,7 @@ def test_help_and_report_import_nothing_heavy(run_copy):
 def test_the_wheel_runs_the_demo_away_from_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall("site")
-    assert {path.stem for path in tmp_path.glob("site/onevector/configs/*")} == set(config_file.bundled())
+    assert {path.stem for path in tmp_path.glob("site/onevector/configs/*")} == set(loading.bundled())
     script = """
 import onevector
 assert "site/onevector" in onevector.__file__

@@ -4,22 +4,23 @@ import resource
 import pytest
 from support import cli, refusal, write
 
-from onevector import OnevectorError, config_file
+from onevector import OnevectorError
+from onevector.config import loading
 
 
 def load(text, *overrides):
-    return config_file.load(write("my.yaml", text), overrides)
+    return loading.load(write("my.yaml", text), overrides)
 
 
-@pytest.mark.parametrize("name", config_file.bundled())
+@pytest.mark.parametrize("name", loading.bundled())
 def test_bundled_configs_load_and_survive_a_dump(name):
-    experiment = config_file.load(config_file.find(name))
-    assert load(config_file.dump(experiment, {})) == experiment
+    experiment = loading.load(loading.find(name))
+    assert load(loading.dump(experiment, {})) == experiment
 
 
 @pytest.mark.parametrize("name", ["demo", "multi30k", "europarl", "europarl-reference", "europarl-gpu"])
 def test_the_headline_models_differ_by_one_switch(name):
-    first, second = (system.model_dump() for system in config_file.load(config_file.find(name)).models.values())
+    first, second = (system.model_dump() for system in loading.load(loading.find(name)).models.values())
     assert [key for key in first if first[key] != second[key]] == ["attention"]
 
 
@@ -63,7 +64,7 @@ def test_a_config_reads_the_same_however_it_was_saved(save):
 
 def test_paths_are_found_beside_the_config(tmp_path):
     write("project/corpus/train.en", "")
-    assert config_file.load(write("project/x.yaml", "data: {path: corpus}")).data.path == "project/corpus"
+    assert loading.load(write("project/x.yaml", "data: {path: corpus}")).data.path == "project/corpus"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_a_bad_override_is_named():
     with pytest.raises(OnevectorError, match="key=value"):
         load("", "steps")
     with pytest.raises(OnevectorError, match="Did you mean 'europarl'"):
-        config_file.find("europarll")
+        loading.find("europarll")
 
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))

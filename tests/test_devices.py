@@ -15,10 +15,10 @@ from test_interruptions import kill_when
 
 import onevector
 from onevector import OnevectorError
-from onevector.config import TrainConfig
+from onevector.config.parts import BUILT_IN
+from onevector.config.schema import TrainConfig
 from onevector.data.batches import make_batch
-from onevector.data.generated import generate
-from onevector.models.encoders.names import BUILT_IN
+from onevector.data.readers.generated import generate
 from onevector.training import checkpoints
 from onevector.training.datamodule import TranslationData
 

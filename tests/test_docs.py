@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel
 from support import ROOT
 
-from onevector import config_file
-from onevector.config import HARDWARE_KEYS, Experiment
+from onevector.config import loading
+from onevector.config.schema import HARDWARE_KEYS, Experiment
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results, resummarise
 
@@ -58,7 +58,7 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
         assert [b.bleu for b in system.buckets] == pytest.approx([b.bleu for b in results.systems[name].buckets])
     if (folder / "config.yaml").exists():
         bundled_name = {"europarl": "europarl-reference"}.get(folder.name, folder.name)
-        ran, bundled = (config_file.load(path) for path in (folder / "config.yaml", config_file.find(bundled_name)))
+        ran, bundled = (loading.load(path) for path in (folder / "config.yaml", loading.find(bundled_name)))
         hardware = {"train": HARDWARE_KEYS}
         paths = {"data": {"path"}, "evaluate": {"other_tests": {"__all__": {"path"}}}}
         ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True}

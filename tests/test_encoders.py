@@ -11,10 +11,10 @@ from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
-from onevector.config import EncoderConfig
-from onevector.models.encoders.check import CHECKS, run_checks
-from onevector.models.encoders.names import BUILT_IN
-from onevector.models.encoders.registry import build_encoder
+from onevector.config.parts import BUILT_IN
+from onevector.config.schema import EncoderConfig
+from onevector.registry.checks import CHECKS, run_checks
+from onevector.registry.lookup import build_encoder
 
 BROKEN = Path(__file__).with_name("broken_encoders.py")
 EXAMPLE = ROOT / "examples" / "slots.py"

@@ -13,7 +13,7 @@ from support import ATTENTION, read_results, stage, write
 import onevector
 from onevector import OnevectorError
 from onevector.data.prepared import Prepared
-from onevector.scoring import redraw
+from onevector.pipeline.scoring import redraw
 from onevector.training import checkpoints
 
 MODEL = Path("run", ATTENTION)

@@ -16,8 +16,8 @@ import pyarrow.parquet
 import pytest
 from support import COMMAND, refusal
 
-from onevector.data.generated import generate
 from onevector.data.prepared import Prepared
+from onevector.data.readers.generated import generate
 
 PAIRS = list(generate(200))
 COMMIT = "a" * 40

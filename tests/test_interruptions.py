@@ -11,7 +11,7 @@ import psutil
 import pytest
 from support import ATTENTION, COMMAND, cli, read_results, refusal, stage, weights_of, without_timing
 
-from onevector.storage import locked
+from onevector.storage.files import locked
 from onevector.training.checkpoints import LAST
 
 

@@ -5,12 +5,12 @@ from support import small_model
 from test_batches import as_tensors, split_of
 from torch.testing import assert_close
 
+from onevector.acceleration.loss import summed_cross_entropy
+from onevector.acceleration.products import matmul
+from onevector.config.parts import BUILT_IN
 from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, START
-from onevector.models.encoders.names import BUILT_IN
-from onevector.models.loss import summed_cross_entropy
-from onevector.models.products import matmul
-from onevector.models.search import ModelStepper
+from onevector.inference.search import ModelStepper
 
 DECODERS = [
     {"attention": attention, "decoder": decoder, "input_feeding": feeding, "position_prior": True}
@@ -75,7 +75,7 @@ def test_training_and_search_compute_the_same_thing(settings, batch):
 @pytest.mark.parametrize("layout", [lambda m: m[:200, :160].contiguous(), lambda m: m[:160].T, lambda m: m[:, :160]])
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_large_products_equal_torchs(layout, monkeypatch):
-    monkeypatch.setattr("onevector.models.products._USE_ONEDNN", True)  # whatever this processor would choose
+    monkeypatch.setattr("onevector.acceleration.products._USE_ONEDNN", True)  # whatever this processor would choose
     x, whole, bias = inputs = [torch.randn(shape, requires_grad=True) for shape in ((3, 50, 200), (200, 200), (160,))]
     ours, theirs, mix = matmul(x, layout(whole), bias), x @ layout(whole) + bias, torch.randn(3, 50, 160)
     assert_close(ours, theirs, atol=1e-3, rtol=1e-4)

@@ -8,12 +8,13 @@ import sacrebleu
 from support import ATTENTION, lines, stage, stamps, write, write_pairs
 
 import onevector
-from onevector import OnevectorError, config_file
-from onevector.config import DataConfig, OtherTest
-from onevector.data.generated import generate
-from onevector.data.given import read_other_test
+from onevector import OnevectorError
+from onevector.config import loading
+from onevector.config.schema import DataConfig, OtherTest
+from onevector.data.predefined import read_other_test
+from onevector.data.readers.generated import generate
 from onevector.evaluation.results import Results
-from onevector.scoring import redraw
+from onevector.pipeline.scoring import redraw
 
 PAIRS = list(generate(30))
 NEWS = "evaluate.other_tests.news.path=news.tsv"
@@ -89,5 +90,5 @@ def test_a_bad_test_set_is_refused_before_any_work(path, message, tiny):
 
 def test_its_path_is_found_beside_the_config():
     write_table(PAIRS, "project/news.tsv")
-    experiment = config_file.load(write("project/x.yaml", "evaluate: {other_tests: {news: {path: news.tsv}}}"))
+    experiment = loading.load(write("project/x.yaml", "evaluate: {other_tests: {news: {path: news.tsv}}}"))
     assert experiment.evaluate.other_tests["news"].path == "project/news.tsv"

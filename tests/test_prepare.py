@@ -8,8 +8,8 @@ import pytest
 from support import prepared, stage, write, write_pairs
 
 from onevector import OnevectorError
-from onevector.config import TokenizerConfig
-from onevector.data.generated import generate
+from onevector.config.schema import TokenizerConfig
+from onevector.data.readers.generated import generate
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 
 PAIRS = list(generate(900))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import lines, read_corpus, write, write_pairs
 
 from onevector import OnevectorError
-from onevector.data.text import read_lines
+from onevector.storage.text import read_lines
 
 PAIRS = [
     ("The kettle is on.", "La bouilloire chauffe déjà."),

@@ -12,9 +12,9 @@ from test_scoring import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
 from onevector.evaluation.results import Results
-from onevector.report.exhibits import NAMES, exhibits
+from onevector.pipeline.scoring import redraw
 from onevector.report.findings import caveats
-from onevector.scoring import redraw
+from onevector.report.sections import NAMES, sections
 
 ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%"]
 ODD_SENTENCE = '</dd><img src="x" onerror="alert(1)"> & more'
@@ -99,14 +99,14 @@ def test_an_empty_bucket_is_a_gap_in_the_line():
     kept = [i for i, source in enumerate(SOURCES) if not 21 <= len(source.split()) <= 40]
     sources, references = [SOURCES[i] for i in kept], [REFERENCES[i] for i in kept]
     figure = Figure()
-    exhibits(summary((), sources, references, a=[references]))[0].draw(figure)
+    sections(summary((), sources, references, a=[references]))[0].draw(figure)
     assert np.isnan(figure.axes[0].lines[0].get_ydata()).tolist() == [False, True, False]
 
 
 def test_a_training_limit_is_marked_only_when_the_test_goes_past_it():
     results, figure = summary(a=[REFERENCES], b=[REFERENCES]), Figure()
     results.systems["a"].max_length, results.systems["b"].max_length = 40, 60
-    exhibits(results)[0].draw(figure)
+    sections(results)[0].draw(figure)
     assert [(text.get_text(), text.get_position()[0]) for text in figure.axes[0].texts] == [("training limit 40", 1.5)]
     assert "a past 40." in caveats(results)[0]
 
@@ -119,8 +119,8 @@ def test_the_width_caption_follows_the_numbers(wide_reach, verdict):
     results = summary(narrow=lost_past(20), wide=lost_past(wide_reach))
     for system, width in zip(results.systems.values(), (16, 64), strict=True):
         system.encoder, system.attention, system.width = "lstm", "none", width
-    (exhibit,) = [exhibit for exhibit in exhibits(results) if exhibit.name == "width"]
-    assert verdict in exhibit.findings[0]
+    (section,) = [section for section in sections(results) if section.name == "width"]
+    assert verdict in section.findings[0]
 
 
 def test_redrawing_gives_the_same_files(run_copy):

@@ -13,11 +13,11 @@ from support import cli, lines, read_results, refusal, write
 
 import onevector
 from onevector import OnevectorError
-from onevector.config import ScoreConfig
-from onevector.data.generated import generate
+from onevector.config.schema import ScoreConfig
+from onevector.data.readers.generated import generate
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.buckets import buckets_of
-from onevector.evaluation.counts import Counter, Counts, bleu, chrf
+from onevector.evaluation.counts import Counts, SentenceStats, bleu, chrf
 from onevector.evaluation.results import summarise
 from onevector.report.findings import findings
 
@@ -35,7 +35,7 @@ def score(sources=SOURCES, references=REFERENCES, options=None, **outputs):
 
 
 def summary(seeds=(), sources=SOURCES, references=REFERENCES, capped=None, **outputs):
-    counter, lengths = Counter(references, "", None), np.array([len(source.split()) for source in sources])
+    counter, lengths = SentenceStats(references, "", None), np.array([len(source.split()) for source in sources])
     systems = {name: np.stack([counter.count(text, capped) for text in texts]) for name, texts in outputs.items()}
     counts = Counts(lengths, systems, "words", counter.signatures, list(seeds))
     return summarise(counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
@@ -75,7 +75,7 @@ WORDS = st.lists(st.sampled_from(["a", "b", "ab.", "𝄞"]), max_size=7).map(" "
 @given(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=4))
 def test_scores_from_counts_are_sacrebleus_even_when_sparse(pairs):
     outputs, references = map(list, zip(*pairs, strict=True))
-    counts = Counter(references, "", None).count(outputs)
+    counts = SentenceStats(references, "", None).count(outputs)
     assert bleu(counts.sum(0)) == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
     assert chrf(counts.sum(0)) == pytest.approx(sacrebleu.corpus_chrf(outputs, [references]).score)
 

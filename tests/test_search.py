@@ -6,12 +6,12 @@ from support import small_model
 from torch.testing import assert_close
 
 from onevector import OnevectorError
-from onevector.config import TokenizerConfig
-from onevector.data.generated import generate
+from onevector.config.parts import BUILT_IN
+from onevector.config.schema import TokenizerConfig
+from onevector.data.readers.generated import generate
 from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
-from onevector.models.encoders.names import BUILT_IN
-from onevector.models.search import ModelStepper, _best_continuations, beam_search, output_cap
-from onevector.models.translator import Translator
+from onevector.inference.search import ModelStepper, _best_continuations, beam_search, output_cap
+from onevector.inference.translator import Translator
 
 PAIRS = list(generate(200))
 # An untrained model rambles, and over hundreds of tokens rounding alone would break its near ties.

@@ -11,12 +11,12 @@ from test_scoring import REFERENCES, summary
 from torch import nn
 
 from onevector import Encoded, Encoder
-from onevector.config import EncoderConfig
-from onevector.evaluation.counts import Counter
+from onevector.config.schema import EncoderConfig
+from onevector.evaluation.counts import SentenceStats
 from onevector.evaluation.measurements import Joined, PathLength, Studies
-from onevector.models.encoders.registry import build_encoder
-from onevector.report.exhibits import exhibits
-from onevector.report.exhibits.cost import slope
+from onevector.registry.lookup import build_encoder
+from onevector.report.sections import sections
+from onevector.report.sections.cost import slope
 from onevector.report.style import render
 from onevector.studies import cost, joined, loss, path, probe
 
@@ -32,14 +32,14 @@ def finding(**study):
     """What the report says of these numbers, once it has drawn them."""
     results = summary(a=[REFERENCES])
     results.systems["a"].studies = Studies(**study)
-    exhibit = exhibits(results)[-1]
-    assert [exhibit.name] == list(study) and render(exhibit.draw, exhibit.height) and exhibit.table.files()
-    return " ".join(exhibit.findings)
+    section = sections(results)[-1]
+    assert [section.name] == list(study) and render(section.draw, section.height) and section.table.files()
+    return " ".join(section.findings)
 
 
 def joins_of(translate):
     pairs = [(text, text) for text in (" ".join(map(str, ids)) for ids in sentences(50, 6, 6))]
-    return joined.measure(translate, pairs, partial(Counter, language="", tokenize=None), "words", 50)
+    return joined.measure(translate, pairs, partial(SentenceStats, language="", tokenize=None), "words", 50)
 
 
 def test_joining_costs_a_perfect_copier_nothing():

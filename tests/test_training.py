@@ -8,11 +8,12 @@ import torch
 from support import ATTENTION, stage, weights_of, write
 
 import onevector
-from onevector import OnevectorError, config_file
-from onevector.config import TrainConfig
-from onevector.model_dir import Card
+from onevector import OnevectorError
+from onevector.config import loading
+from onevector.config.schema import TrainConfig
+from onevector.storage.model_folder import ModelMetadata
 from onevector.training import checkpoints, datamodule
-from onevector.training.keeper import Keeper
+from onevector.training.callbacks import Keeper
 from onevector.training.module import TranslationModule, learning_rate
 
 ONE_MODEL = "models={attention: {attention: dot}}"
@@ -38,7 +39,7 @@ def train_until(step, tiny, monkeypatch):
 
 def assert_equals_unbroken(finished):
     assert weights_of("run")[ATTENTION] == weights_of(finished)[ATTENTION]
-    resumed, unbroken = (Card.read(folder).outcome for folder in (FOLDER, finished / ATTENTION))
+    resumed, unbroken = (ModelMetadata.read(folder).outcome for folder in (FOLDER, finished / ATTENTION))
     assert (resumed.files, resumed.history) == (unbroken.files, unbroken.history)
     logs = [(folder / "logs/metrics.csv").read_text() for folder in (FOLDER, finished / ATTENTION)]
     assert logs[0] == logs[1]
@@ -117,7 +118,7 @@ def test_the_model_dir_keeps_the_best_weights_and_not_the_last(tiny, monkeypatch
     monkeypatch.setattr(TranslationModule, "take_mean_loss", lambda module, name: losses[module.step])
     stage("train", tiny, ONE_MODEL)
     at_ten = checkpoints.load(FOLDER / checkpoints.PREVIOUS)
-    assert at_ten.record.step == Card.read(FOLDER).outcome.best_step == 10
+    assert at_ten.record.step == ModelMetadata.read(FOLDER).outcome.best_step == 10
     torch.testing.assert_close(onevector.load(FOLDER, device="cpu").model.state_dict(), at_ten.weights)
 
 
@@ -134,13 +135,13 @@ def test_the_rate_warms_up_holds_and_decays():
 
 def test_attention_learns_the_generated_language():
     settings = ["train.steps=300", "train.threads=1", "data.max_pairs=4000", "data.held_out.test=20", ONE_MODEL]
-    assert stage("run", config_file.find("demo"), *settings).systems["attention"].bleu > 80
+    assert stage("run", loading.find("demo"), *settings).systems["attention"].bleu > 80
 
 
 @pytest.mark.parametrize("extra", ["train.precision=bf16-mixed", "train.sampled_softmax={negatives: 5}"])
 def test_other_ways_to_train_give_about_the_same_loss(extra, tiny, finished):
     stage("train", tiny, ONE_MODEL, extra)
-    ours, usual = (Card.read(folder).outcome.history[-1] for folder in (FOLDER, finished / ATTENTION))
+    ours, usual = (ModelMetadata.read(folder).outcome.history[-1] for folder in (FOLDER, finished / ATTENTION))
     assert ours != usual and ours["validation_loss"] == pytest.approx(usual["validation_loss"], rel=0.02)
 
 
@@ -149,7 +150,7 @@ def test_the_2015_paper_runs_at_a_reduced_size():
     sizes += [f"models.RNN{name}-{limit}.width=8" for name in ("encdec", "search") for limit in (30, 50)]
     data = ["data.path=generated", "data.max_pairs=300", "data.tokenizer.size=92", "evaluate.beam=1"]
     results = stage(
-        "run", config_file.find("bahdanau2015"), *sizes, *data, "train.steps=2", "train.workers=1", "train.threads=1"
+        "run", loading.find("bahdanau2015"), *sizes, *data, "train.steps=2", "train.workers=1", "train.threads=1"
     )
     shapes = [(system.attention, system.max_length) for system in results.systems.values()]
     assert shapes == [("none", 30), ("additive", 30), ("none", 50), ("additive", 50)]

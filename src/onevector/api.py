@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from onevector.models.translator import Translator
+    from onevector.inference.translator import Translator
 
 AnyPath = str | PathLike[str]
 Span = tuple[int, int | None]
@@ -24,19 +24,19 @@ def run(
 
     `overrides` is `["train.steps=100"]` or `{"train.steps": 100}`. `out` defaults to runs/NAME.
     """
-    from onevector import config_file
+    from onevector.config import loading
 
     if isinstance(overrides, Mapping):
         overrides = [
             f"{key}={value if isinstance(value, str | PathLike) else json.dumps(value)}"
             for key, value in overrides.items()
         ]
-    path = config_file.find(Path(experiment))
-    settings = config_file.load(path, overrides)
+    path = loading.find(Path(experiment))
+    settings = loading.load(path, overrides)
 
-    from onevector.experiment import run_stage
+    from onevector.pipeline.stages import run_stage
 
-    results = run_stage("run", settings, Path(out or config_file.default_out(path)), overwrite)
+    results = run_stage("run", settings, Path(out or loading.default_out(path)), overwrite)
     return results.model_dump(mode="json") if results else {}
 
 
@@ -45,16 +45,16 @@ def load(
 ) -> "Translator":
     """Open a trained model. One with an encoder from a file or module needs `trust_code`."""
     from onevector.data.tokenizer import Tokenizer
-    from onevector.model_dir import Card
+    from onevector.storage.model_folder import ModelMetadata
 
     folder = Path(model_dir)
-    card = Card.read(folder)
-    config = card.trusted_config(folder, trust_code)
+    metadata = ModelMetadata.read(folder)
+    config = metadata.trusted_config(folder, trust_code)
 
-    from onevector.models.translator import Translator
+    from onevector.inference.translator import Translator
 
-    card.check_files(folder)
-    return Translator.open(folder, config, Tokenizer.load(folder, card.tokenizer), device)
+    metadata.check_files(folder)
+    return Translator.open(folder, config, Tokenizer.load(folder, metadata.tokenizer), device)
 
 
 def score(
@@ -70,7 +70,7 @@ def score(
     tokenize: str | None = None,
 ) -> dict[str, Any]:
     """Score files of translations by source length. With `out`, also write the results and report there."""
-    from onevector.scoring import score_files
+    from onevector.pipeline.scoring import score_files
 
     files = {name: Path(path) for name, path in outputs.items()}
     settings = {"buckets": buckets, "short": short, "long": long, "tokenize": tokenize}

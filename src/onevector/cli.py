@@ -18,7 +18,7 @@ from onevector.errors import OnevectorError
 
 if TYPE_CHECKING:
     from onevector.evaluation.results import Results
-    from onevector.experiment import Stage
+    from onevector.pipeline.stages import Stage
 
 app = typer.Typer(
     help="See the encoder bottleneck: train translators with and without attention, and plot BLEU by length.",
@@ -50,14 +50,14 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             bool, Option("--overwrite", help="Train again the models whose settings or data have changed.")
         ] = False,
     ) -> None:
-        from onevector import config_file
+        from onevector.config import loading
 
         overrides = list(arguments or [])
         named = overrides and ("=" not in overrides[0] or os.path.isfile(overrides[0]))
-        path = config_file.find(overrides.pop(0) if named else "demo")
-        experiment, out = config_file.load(path, overrides), out or config_file.default_out(path)
+        path = loading.find(overrides.pop(0) if named else "demo")
+        experiment, out = loading.load(path, overrides), out or loading.default_out(path)
 
-        from onevector.experiment import run_stage
+        from onevector.pipeline.stages import run_stage
 
         if results := run_stage(stage, experiment, out, overwrite):
             _close_with(results, out)
@@ -95,7 +95,7 @@ def report(
     long: Long = None,
 ) -> None:
     """Redraw the figures and the page from stored numbers, in new buckets if you give some."""
-    from onevector.scoring import redraw
+    from onevector.pipeline.scoring import redraw
 
     _close_with(redraw(folder, _ranges(buckets, short, long)), folder)
 
@@ -109,7 +109,7 @@ def translate(
 ) -> None:
     """Translate standard input to standard output, one line for each line."""
     from onevector.api import load
-    from onevector.data.text import MAX_SENTENCE, stream_lines
+    from onevector.storage.text import MAX_SENTENCE, stream_lines
 
     translator = load(model_dir, trust_code=trust_code)
     chunk_size = 1 if sys.stdin.isatty() else _TRANSLATE_LINES
@@ -135,7 +135,7 @@ def score(
     tokenize: Annotated[str | None, Option(help="sacreBLEU's tokenizer.", show_default="by script")] = None,
 ) -> None:
     """Score any system's translations by source length, and write the same report."""
-    from onevector.scoring import score_files
+    from onevector.pipeline.scoring import score_files
 
     files: dict[str, Path] = {}
     for system in systems:
@@ -157,9 +157,9 @@ def check_encoder(
     options: Annotated[list[str] | None, Argument(metavar="[option=value]...", help="The encoder's options.")] = None,
 ) -> None:
     """Check an encoder against the interface, and say what is wrong with it."""
-    from onevector.config import EncoderConfig
-    from onevector.config_file import apply_override
-    from onevector.models.encoders.check import run_checks
+    from onevector.config.loading import apply_override
+    from onevector.config.schema import EncoderConfig
+    from onevector.registry.checks import run_checks
 
     settings: dict[str, Any] = {}
     for option in options or []:
@@ -183,8 +183,8 @@ def _stop(number: int, _: object) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
-    from onevector.hardware import tune_memory
-    from onevector.progress import ConsoleHandler, log
+    from onevector.runtime.devices import tune_memory
+    from onevector.runtime.progress import ConsoleHandler, log
 
     tune_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class OnevectorError(Exception):
-    """A problem that the user can mend. The message names the place and the remedy."""
+    """A problem that the user can fix. The message names the place and the remedy."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onevector.data.text import Pair
+from onevector.storage.text import Pair
 
 _BLOCK = 500
 _FEWEST = 30  # pairs that a correlation needs

@@ -2,7 +2,7 @@
 
 import random
 
-from onevector.config import DataConfig
+from onevector.config.schema import DataConfig
 from onevector.data.prepared import EncodedPair
 
 JOIN_COUNTS = (2, 3, 4)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from onevector.config import LengthUnit
+from onevector.config.schema import LengthUnit
 
 _NAMES = {
     "ar": "ara arabic",

@@ -13,22 +13,22 @@ from typing import IO, Any
 
 import numpy as np
 
-from onevector.config import GENERATED, DataConfig, LengthUnit
+from onevector.config.schema import GENERATED, DataConfig, LengthUnit
 from onevector.data.alignment import AlignmentCheck
-from onevector.data.corpus import Corpus, Stream
-from onevector.data.files import open_files
-from onevector.data.generated import open_generated
-from onevector.data.given import read_given
-from onevector.data.hub import open_hub
 from onevector.data.joins import joined_pairs
 from onevector.data.languages import default_unit, length_of
+from onevector.data.predefined import read_predefined
 from onevector.data.prepared import FORMAT, INDEX, MANIFEST, EncodedPair, Prepared, write_tokens
-from onevector.data.splits import Carver, source_key
-from onevector.data.text import MAX_SENTENCE, Pair, tidy
+from onevector.data.readers.corpus import Corpus, Stream
+from onevector.data.readers.folders import open_files
+from onevector.data.readers.generated import open_generated
+from onevector.data.readers.hub import open_hub
+from onevector.data.splits import HeldOutSelector, source_key
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
-from onevector.progress import Advance, log
-from onevector.storage import DamagedFile, check_digests, digest, file_digest, locked, write_json
+from onevector.runtime.progress import ProgressCallback, log
+from onevector.storage.files import DamagedFile, check_digests, digest, file_digest, locked, write_json
+from onevector.storage.text import MAX_SENTENCE, Pair, tidy
 
 MAX_TOKENS = 1024  # on either side of a training pair
 _HELD_OUT = ("test", "validation")
@@ -37,7 +37,7 @@ _CHUNK = 5000
 _TOO_LONG = f"over {MAX_SENTENCE:,} characters or {MAX_TOKENS:,} tokens"
 
 
-def prepare(data: DataConfig, advance: Advance) -> Prepared:
+def prepare(data: DataConfig, progress: ProgressCallback) -> Prepared:
     """The prepared data for these settings and this content, from the cache if it is there and whole."""
     corpus = _open_corpus(data)
     fingerprint = digest([FORMAT, corpus.identity, data.model_dump(exclude={"path", "cache"})])
@@ -57,7 +57,7 @@ def prepare(data: DataConfig, advance: Advance) -> Prepared:
         shutil.rmtree(partial, ignore_errors=True)
         try:
             partial.mkdir()
-            _Preparation(data, partial, advance).run(corpus.read())
+            _Preparation(data, partial, progress).run(corpus.read())
             partial.rename(folder)
         except OSError as error:
             raise OnevectorError(
@@ -76,8 +76,8 @@ def _open_corpus(data: DataConfig) -> Corpus:
 
 
 class _Preparation:
-    def __init__(self, data: DataConfig, folder: Path, advance: Advance):
-        self.data, self.folder, self.advance = data, folder, advance
+    def __init__(self, data: DataConfig, folder: Path, progress: ProgressCallback):
+        self.data, self.folder, self.progress = data, folder, progress
         self.unit: LengthUnit = data.length_unit or default_unit(data.source_lang)
         self.dropped: Counter[str] = Counter()
         self.warnings: list[str] = []
@@ -85,16 +85,16 @@ class _Preparation:
         self.usual_ratio = 1.0
 
     def run(self, streams: dict[str, Stream]) -> None:
-        held_out = {split: self._read_given(split, streams[split]) for split in _HELD_OUT if split in streams}
-        carver = Carver(self.data.held_out, [split for split in _HELD_OUT if split not in held_out])
+        held_out = {split: self._read_predefined(split, streams[split]) for split in _HELD_OUT if split in streams}
+        selector = HeldOutSelector(self.data.held_out, [split for split in _HELD_OUT if split not in held_out])
         # The corpus is read once, into a file: it may be slow to read, and too large to hold.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=self.folder) as spool:
-            count = self._spool(streams["train"], spool, carver)
-            carved = carver.carve()
+            count = self._spool(streams["train"], spool, selector)
+            carved = selector.carve()
             removed = {source_key(source) for pairs in carved.values() for source, _ in pairs}
             self._require_pairs(count and all(carved.values()), count)
             sample = list(self._unspool(spool, removed, stride=-(-count // _TOKENIZER_PAIRS)))
-            self.advance(0, None, "learning the vocabulary")
+            self.progress(0, None, "learning the vocabulary")
             tokenizer = Tokenizer.learn(sample, self.data.tokenizer)
             self.usual_ratio = self._usual_ratio(sample[:: -(-len(sample) // _CHUNK)], tokenizer)
             del sample
@@ -129,24 +129,24 @@ class _Preparation:
         }
         write_json(self.folder / MANIFEST, manifest)
 
-    def _read_given(self, split: str, stream: Stream) -> list[Pair]:
-        remedy = f"Mend it, or remove it to have a {split} split carved from the training text."
-        pairs, warnings = read_given(stream, remedy)
+    def _read_predefined(self, split: str, stream: Stream) -> list[Pair]:
+        remedy = f"Fix it, or remove it to have a {split} split carved from the training text."
+        pairs, warnings = read_predefined(stream, remedy)
         self.warnings += warnings
         return pairs
 
-    def _spool(self, stream: Stream, spool: IO[str], carver: Carver) -> int:
+    def _spool(self, stream: Stream, spool: IO[str], selector: HeldOutSelector) -> int:
         count, check = 0, AlignmentCheck(stream.origin)
         for number, (source, target) in enumerate(islice(stream.pairs, self.data.max_pairs)):
             if number % _CHUNK == 0:
-                self.advance(number, None, f"reading, {number:,} pairs")
+                self.progress(number, None, f"reading, {number:,} pairs")
             check.add((source, target))
             if max(len(source), len(target)) > MAX_SENTENCE:
                 self.dropped[_TOO_LONG] += 1
             elif not all(pair := (tidy(source), tidy(target))):
                 self.dropped["an empty side"] += 1
             else:
-                carver.offer(pair, length_of(pair[0], self.unit))
+                selector.offer(pair, length_of(pair[0], self.unit))
                 spool.write(f"{pair[0]}\t{pair[1]}\n")
                 count += 1
         self.warnings += check.warnings()
@@ -185,7 +185,7 @@ class _Preparation:
             self.joins += len(joined)
             yield kept + joined
             done += len(chunk)
-            self.advance(done, count, "encoding")
+            self.progress(done, count, "encoding")
         self.dropped["a source that is held out"] = count - done
 
     def _usual_ratio(self, pairs: list[Pair], tokenizer: Tokenizer) -> float:

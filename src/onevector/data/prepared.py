@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from onevector.config import LengthUnit
+from onevector.config.schema import LengthUnit
 from onevector.data.languages import length_of
-from onevector.data.text import Pair
 from onevector.data.tokenizer import Tokenizer
-from onevector.storage import DamagedFile, digest, read_json
+from onevector.storage.files import DamagedFile, digest, read_json
+from onevector.storage.text import Pair
 
 FORMAT = 1
 MANIFEST = "prepared.json"

@@ -4,8 +4,8 @@ import hashlib
 import heapq
 from bisect import bisect_left
 
-from onevector.config import HeldOutConfig
-from onevector.data.text import Pair
+from onevector.config.schema import HeldOutConfig
+from onevector.storage.text import Pair
 
 _MOST_HELD_OUT = 0.25  # of a bucket, so that every tested length is also trained on
 
@@ -15,7 +15,7 @@ def source_key(source: str) -> int:
     return int.from_bytes(hashlib.blake2b(source.casefold().encode(), digest_size=8).digest())
 
 
-class Carver:
+class HeldOutSelector:
     """Keeps, for each length bucket, the distinct sources with the smallest hashes.
 
     The choice does not depend on the corpus's order, and memory does not grow with its size.

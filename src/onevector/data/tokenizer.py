@@ -10,10 +10,10 @@ from pathlib import Path
 
 import sentencepiece
 
-from onevector.config import TokenizerConfig, TokenizerKind
-from onevector.data.text import Pair
+from onevector.config.schema import TokenizerConfig, TokenizerKind
 from onevector.errors import OnevectorError, describe
-from onevector.storage import DamagedFile, write_bytes
+from onevector.storage.files import DamagedFile, write_bytes
+from onevector.storage.text import Pair
 
 PAD, UNKNOWN, START, END = range(4)
 UNKNOWN_TEXT = "\u2047"  # one token to sacreBLEU, and one that references do not contain

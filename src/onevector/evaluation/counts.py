@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
-from onevector.config import LengthUnit
+from onevector.config.schema import LengthUnit
 from onevector.data.languages import code_of
 from onevector.errors import OnevectorError, describe
 from onevector.evaluation.ngrams import ngram_counts
-from onevector.storage import DamagedFile, check_format, write_bytes
+from onevector.storage.files import DamagedFile, check_format, write_bytes
 
 FORMAT = 1
 FILE = "counts.npz"
@@ -41,7 +41,7 @@ def bleu_metric(language: str, tokenize: str | None) -> BLEU:
         ) from error
 
 
-class Counter:
+class SentenceStats:
     """sacreBLEU's sentence statistics, from its tokenizer. Tests hold the scores to its own."""
 
     def __init__(self, references: Sequence[str], language: str, tokenize: str | None):

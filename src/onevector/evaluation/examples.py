@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from onevector.evaluation.buckets import buckets_of
-from onevector.storage import read_record, write_json
+from onevector.storage.files import read_record, write_json
 
 FORMAT = 1
 FILE = "examples.json"

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from onevector.config import LengthUnit, ScoreConfig
+from onevector.config.schema import LengthUnit, ScoreConfig
 from onevector.evaluation.bootstrap import interval, resampled_bleu
 from onevector.evaluation.buckets import THIN, Bucket, buckets_of, retention_ranges
 from onevector.evaluation.counts import CAPPED, OUTPUT_LENGTH, REFERENCE_LENGTH, Counts, bleu, chrf
 from onevector.evaluation.measurements import Studies
-from onevector.storage import read_record, write_json
+from onevector.storage.files import read_record, write_json
 
 FORMAT = 1
 FILE = "results.json"

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from onevector.models.products import PLAIN, Products, matmul
+from onevector.acceleration.products import PLAIN, Products, matmul
 
 
 class PositionPrior(nn.Module):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from onevector.config import ModelConfig
+from onevector.acceleration.products import PLAIN, DeferredProducts, Products, matmul
+from onevector.config.schema import ModelConfig
 from onevector.models.attention import AdditiveAttention, Attention, DotAttention, PositionPrior
 from onevector.models.encoders.base import Encoded
-from onevector.models.products import PLAIN, DeferredProducts, Products, matmul
 from onevector.models.recurrence import recurrent_layer, run_layer
 
 

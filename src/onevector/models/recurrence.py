@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from onevector.config import Init
+from onevector.config.schema import Init
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
 LONGEST_MEMORY = 30  # steps, for chrono initialisation

@@ -6,14 +6,14 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from onevector.config import ModelConfig
+from onevector.acceleration.loss import summed_cross_entropy
+from onevector.acceleration.products import matmul
+from onevector.config.schema import ModelConfig
 from onevector.data.batches import Batch
 from onevector.data.tokenizer import PAD, Tokenizer
 from onevector.models.decoder import Decoder, Memory, State
 from onevector.models.encoders.base import Encoded
-from onevector.models.encoders.registry import build_encoder
-from onevector.models.loss import summed_cross_entropy
-from onevector.models.products import matmul
+from onevector.registry.lookup import build_encoder
 
 
 def _table(rows: int, size: int) -> nn.Embedding:

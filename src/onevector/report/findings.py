@@ -74,7 +74,7 @@ def _verdict(pair: Comparison) -> str:
 
 
 def _by_seed(pair: Comparison) -> str:
-    """The interval of a mean over seeds says nothing of training luck, so count the seeds that agree with it."""
+    """The interval of a mean over seeds says nothing of seed variance, so count the seeds that agree with it."""
     gains, mean = pair.retention_by_seed.values(), pair.retention
     if not gains or not mean.significant:
         return ""
@@ -99,5 +99,5 @@ def caveats(results: Results) -> list[str]:
         mean = ", as a mean over seeds" * bool(results.seeds)
         notes.append(f"Outputs that ran on until the search's length cap{mean}: {', '.join(capped)}.")
     if len(systems[0].training) == 1:
-        notes.append("One seed was trained: the intervals cover the choice of test sentences, not training luck.")
+        notes.append("One seed was trained: the intervals cover the choice of test sentences, not seed variance.")
     return notes

@@ -9,24 +9,24 @@ import jinja2
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
 from onevector.report import findings
-from onevector.report.exhibits import NAMES, exhibits
+from onevector.report.sections import NAMES, sections
 from onevector.report.style import FORMATS, render
 from onevector.report.tables import TABLE_FORMATS
-from onevector.storage import write_bytes
+from onevector.storage.files import write_bytes
 
 PAGE = "report.html"
 CONFIG = "config.yaml"
 
 
 def write_report(results: Results, folder: Path) -> None:
-    shown, examples, images = exhibits(results), Examples.load(folder), {}
+    shown, examples, images = sections(results), Examples.load(folder), {}
     files: dict[str, bytes] = {}
-    for exhibit in shown:
-        drawn = render(exhibit.draw, exhibit.height + 0.1 * len(results.systems))
-        images[exhibit.name] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
-        files |= {f"figures/{exhibit.name}.{kind}": content for kind, content in drawn.items()}
-        if exhibit.table:
-            files |= {f"tables/{exhibit.name}.{kind}": content for kind, content in exhibit.table.files().items()}
+    for section in shown:
+        drawn = render(section.draw, section.height + 0.1 * len(results.systems))
+        images[section.name] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
+        files |= {f"figures/{section.name}.{kind}": content for kind, content in drawn.items()}
+        if section.table:
+            files |= {f"tables/{section.name}.{kind}": content for kind, content in section.table.files().items()}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("onevector.report", "templates"),
         autoescape=True,
@@ -38,7 +38,7 @@ def write_report(results: Results, folder: Path) -> None:
     config = folder / CONFIG
     page = templates.get_template("page.html").render(
         results=results,
-        exhibits=shown,
+        sections=shown,
         images=images,
         caveats=findings.caveats(results),
         examples=examples,

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from onevector.errors import describe
 from onevector.evaluation.measurements import Cost, CostAtLength
-from onevector.hardware import device_name, now
 from onevector.models.encoders.base import Encoder
-from onevector.studies.subject import Subject
+from onevector.runtime.devices import device_name, now
+from onevector.studies.context import StudyContext
 
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens
 _TIMING_SECONDS, _FEWEST_REPEATS = 0.3, 3
 
 
-def study(subject: Subject) -> Cost | None:
-    model = subject.translator.model
-    return measure(model.encoder, subject.recipe.model.embedding, model.output_bias.device)
+def study(context: StudyContext) -> Cost | None:
+    model = context.translator.model
+    return measure(model.encoder, context.recipe.model.embedding, model.output_bias.device)
 
 
 def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Sequence[int] = tuple(LENGTHS)) -> Cost:

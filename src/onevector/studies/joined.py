@@ -7,33 +7,33 @@ from functools import partial
 
 import numpy as np
 
-from onevector.config import LengthUnit
+from onevector.config.schema import LengthUnit
 from onevector.data.joins import JOIN_COUNTS, longest_part
 from onevector.data.languages import length_of
-from onevector.data.text import Pair
 from onevector.evaluation.bootstrap import interval, resampled_bleu
-from onevector.evaluation.counts import Counter, bleu
+from onevector.evaluation.counts import SentenceStats, bleu
 from onevector.evaluation.measurements import Join, Joined
-from onevector.studies.subject import Subject
+from onevector.storage.text import Pair
+from onevector.studies.context import StudyContext
 
 _MOST_SENTENCES = 1200
 
 
-def study(subject: Subject) -> Joined | None:
-    settings, unit, longest = subject.settings, subject.prepared.unit, longest_part(subject.data)
-    pairs = [p for p in subject.prepared.sentences(settings.split) if 0 < length_of(p[0], unit) <= longest]
+def study(context: StudyContext) -> Joined | None:
+    settings, unit, longest = context.settings, context.prepared.unit, longest_part(context.data)
+    pairs = [p for p in context.prepared.sentences(settings.split) if 0 < length_of(p[0], unit) <= longest]
     random.Random(0).shuffle(pairs)
-    translate = partial(subject.translator.translate, **settings.search)
-    counter = partial(Counter, language=subject.data.target_lang, tokenize=settings.tokenize)
+    translate = partial(context.translator.translate, **settings.search)
+    counter = partial(SentenceStats, language=context.data.target_lang, tokenize=settings.tokenize)
     joins = measure(translate, pairs[:_MOST_SENTENCES], counter, unit, settings.resamples)
-    in_training = subject.prepared.manifest["joins"] > 0
+    in_training = context.prepared.manifest["joins"] > 0
     return Joined(longest=longest, in_training=in_training, joins=joins) if joins else None
 
 
 def measure(
     translate: Callable[[list[str]], list[str]],
     pairs: list[Pair],
-    counter: Callable[[list[str]], Counter],
+    counter: Callable[[list[str]], SentenceStats],
     unit: LengthUnit,
     resamples: int,
 ) -> list[Join]:

@@ -8,13 +8,13 @@ from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, PAD, START
 from onevector.evaluation.measurements import Loss, LossAtLength
 from onevector.models.seq2seq import Seq2Seq
-from onevector.studies.subject import Subject
+from onevector.studies.context import StudyContext
 
 _BATCH = 32
 
 
-def study(subject: Subject) -> Loss | None:
-    return measure(subject.translator.model, subject.held_out())
+def study(context: StudyContext) -> Loss | None:
+    return measure(context.translator.model, context.held_out())
 
 
 def measure(model: Seq2Seq, pairs: list[EncodedPair]) -> Loss | None:

@@ -12,8 +12,8 @@ from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, START
 from onevector.evaluation.measurements import Gradients, PathLength
 from onevector.models.seq2seq import Seq2Seq
-from onevector.models.start import untrained_model
-from onevector.studies.subject import Subject
+from onevector.registry.build import untrained_model
+from onevector.studies.context import StudyContext
 
 _SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each
 _CHECKED = 5  # sentences
@@ -23,13 +23,13 @@ _NUDGE = 0.03  # of an embedding, in finite differences
 LogProbs = Callable[[Tensor], Tensor]
 
 
-def study(subject: Subject) -> PathLength | None:
+def study(context: StudyContext) -> PathLength | None:
     # Long sentences of like length, so that all distances are measured on the same ones.
-    pairs = sorted(subject.held_out(), key=lambda pair: len(pair[0]))
+    pairs = sorted(context.held_out(), key=lambda pair: len(pair[0]))
     pairs = pairs[: len(pairs) - len(pairs) // 20][-_SENTENCES:]
-    before = untrained_model(subject.recipe, subject.prepared)
+    before = untrained_model(context.recipe, context.prepared)
     # On the CPU: cuDNN gives no gradient outside training, and rounds too coarsely for the check.
-    after = copy.deepcopy(subject.translator.model).cpu()
+    after = copy.deepcopy(context.translator.model).cpu()
     return PathLength(n=len(pairs), before=measure(before, pairs), after=measure(after, pairs))
 
 

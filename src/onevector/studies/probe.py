@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from onevector.data.tokenizer import END
 from onevector.evaluation.measurements import Probe
-from onevector.studies.subject import Subject
+from onevector.studies.context import StudyContext
 
 _TRAINING_SENTENCES = 30_000
 _STEPS, _BATCH, _HIDDEN, _BOTTLENECK = 2000, 512, 384, 96
@@ -18,11 +18,11 @@ _MOST_BINS = 20
 Sentences = list[list[int]]
 
 
-def study(subject: Subject) -> Probe | None:
-    model, tested = subject.translator.model, [source for source, _, _ in subject.held_out()]
+def study(context: StudyContext) -> Probe | None:
+    model, tested = context.translator.model, [source for source, _, _ in context.held_out()]
     # A few freak sentences must not set the scale of the map.
     longest = int(np.quantile([len(source) for source in tested], 0.98, method="higher"))
-    split = subject.prepared.split("train")
+    split = context.prepared.split("train")
     sizes = split.index["source"]
     rows = np.flatnonzero(sizes <= longest)
     if len(rows) < 2:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from onevector.errors import OnevectorError, describe
-from onevector.progress import log
-from onevector.storage import DamagedFile, check_format, write_bytes
+from onevector.runtime.progress import log
+from onevector.storage.files import DamagedFile, check_format, write_bytes
 
 FORMAT = 1
 LAST = "checkpoints/last.safetensors"
@@ -20,7 +20,7 @@ PREVIOUS = "checkpoints/previous.safetensors"
 
 
 @dataclass
-class Record:
+class TrainState:
     """How far training has come."""
 
     step: int = 0
@@ -33,7 +33,7 @@ class Record:
 
 @dataclass
 class Checkpoint:
-    record: Record = field(default_factory=Record)
+    record: TrainState = field(default_factory=TrainState)
     weights: dict[str, Tensor] = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)  # the weights at record.best_step
     optimizer: dict[str, Tensor] = field(default_factory=dict)  # keyed "parameter number.name"
@@ -72,7 +72,7 @@ def load(path: Path) -> Checkpoint:
             raise ValueError("wrong checksum")
     except (OSError, safetensors.SafetensorError, KeyError, ValueError) as error:
         raise DamagedFile(f"The checkpoint {path} is damaged ({describe(error)}).") from error
-    checkpoint = Checkpoint(Record(**json.loads(metadata["record"])))
+    checkpoint = Checkpoint(TrainState(**json.loads(metadata["record"])))
     for key, tensor in tensors.items():
         group, _, name = key.partition(".")
         getattr(checkpoint, group)[name] = tensor

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from onevector.config import TrainConfig
+from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch, with_sampled_softmax
 from onevector.data.prepared import Prepared
-from onevector.data.schedule import Schedule, cut_batches
+from onevector.data.sampler import BucketBatchSampler, cut_batches
 
 
 def _loader(items: Any, build: Callable[[Any], Batch[np.ndarray]]) -> DataLoader:
@@ -26,7 +26,7 @@ class TranslationData(lightning.LightningDataModule):
         self.config, self.seed = config, seed
         self.vocabulary = len(prepared.tokenizer.target)
         self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
-        self.schedule = Schedule(self.train_split.index, config, seed)
+        self.schedule = BucketBatchSampler(self.train_split.index, config, seed)
         # Replaying the schedule up to a step is all that resuming takes.
         self._steps = islice(enumerate(self.schedule), first_step, None)
         self._next_step = first_step

@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from onevector.config import Init
+from onevector.config.schema import Init
 from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_real
 from onevector.models.recurrence import recurrent_layer, run_layer
 

@@ -1,0 +1,1 @@
+"""What is applied to a plain model from outside to make it fast."""

@@ -1,0 +1,1 @@
+"""An experiment's settings: the schema, and loading it from YAML and overrides."""

@@ -1,0 +1,236 @@
+"""The schema of an experiment. docs/configuration.md explains every key."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+GENERATED = "generated"
+
+
+def _rising(edges: list[int]) -> list[int]:
+    if not edges or edges != sorted(set(edges)):
+        raise ValueError("give rising upper edges, such as [10, 20, 30]")
+    return edges
+
+
+def _ordered(span: tuple[int, int | None]) -> tuple[int, int | None]:
+    if span[1] is not None and span[1] < span[0]:
+        raise ValueError("give the shortest length and then the longest, such as [1, 20]")
+    return span
+
+
+def _file_name(name: str) -> str:
+    if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or name.strip(". ") == "" or len(name.encode()) > 100:
+        raise ValueError("this name is used for files: use up to 100 bytes, no slashes, not only dots")
+    return name
+
+
+def _distinct_names(named: dict[str, Any]) -> dict[str, Any]:
+    if len({name.casefold() for name in named}) < len(named):
+        raise ValueError("names that differ only in case would share their files on some systems")
+    return named
+
+
+Name = Annotated[str, AfterValidator(_file_name)]
+Edges = Annotated[list[PositiveInt], AfterValidator(_rising)]
+Span = Annotated[tuple[PositiveInt, PositiveInt | None], AfterValidator(_ordered)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Columns = tuple[PositiveInt | str, PositiveInt | str]
+Language = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]+$")]
+LengthUnit = Literal["words", "characters"]
+Init = Literal["chrono", "orthogonal", "uniform"]
+TokenizerKind = Literal["sentencepiece", "words"]
+Study = Literal["joined", "loss", "probe", "path", "cost"]
+TENS = [10, 20, 30, 40, 50, 60, 70, 80]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError("this key is not a switch; give it a value other than true or false")
+        return value
+
+
+class TokenizerConfig(Settings):
+    kind: TokenizerKind = "sentencepiece"
+    size: int = Field(default=4000, ge=8, le=1_000_000)
+
+
+class HeldOutConfig(Settings):
+    buckets: Edges = TENS
+    test: PositiveInt = 400
+    validation: PositiveInt = 50
+
+
+class DataConfig(Settings):
+    path: str = Field(default=GENERATED, min_length=1)
+    source_lang: Language = "en"
+    target_lang: Language = "fr"
+    hub_config: str | None = None
+    columns: Columns | None = None
+    max_pairs: PositiveInt | None = None
+    max_ratio: Annotated[float, Field(gt=1)] | None = 2.0
+    joins: Share = 0.0
+    length_unit: LengthUnit | None = None
+    tokenizer: TokenizerConfig = TokenizerConfig()
+    held_out: HeldOutConfig = HeldOutConfig()
+    cache: str = "data/prepared"
+
+    @model_validator(mode="after")
+    def _two_languages(self) -> Self:
+        if self.source_lang == self.target_lang:
+            raise ValueError("source_lang and target_lang must differ")
+        return self
+
+
+class EncoderConfig(BaseModel):
+    """A name, and any other keys as that encoder's options."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str = "lstm"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class ModelConfig(Settings):
+    width: PositiveInt = 256
+    embedding: PositiveInt = 192
+    encoder: EncoderConfig = EncoderConfig()
+    attention: Literal["none", "dot", "additive"] = "none"
+    attention_size: PositiveInt | None = None
+    position_prior: bool = False
+    input_feeding: bool = False
+    decoder: Literal["lstm", "gru"] = "lstm"
+    decoder_size: PositiveInt | None = None
+    decoder_init: Init = "uniform"
+    maxout: PositiveInt | None = None
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+
+
+class CurriculumConfig(Settings):
+    start: PositiveInt = 14
+    until: Share = 0.85
+    short_bias: NonNegativeFloat = Field(default=1.0, le=10)
+
+
+class SampledSoftmaxConfig(Settings):
+    negatives: PositiveInt = 512
+    until: Share = 0.85
+
+
+class TrainConfig(Settings):
+    steps: PositiveInt = 5000
+    batch_tokens: PositiveInt = 1500
+    batch_sentences: PositiveInt | None = None
+    max_length: PositiveInt | None = 80
+    curriculum: CurriculumConfig | None = CurriculumConfig()
+    sampled_softmax: SampledSoftmaxConfig | None = None
+    optimizer: Literal["adamw", "adadelta"] = "adamw"
+    learning_rate: PositiveFloat = 3e-3
+    warmup_steps: NonNegativeInt = 150
+    decay_share: Share = 0.4
+    weight_decay: NonNegativeFloat = 0.01
+    clip_norm: PositiveFloat = 1.0
+    validate_every: PositiveInt = 500
+
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
+    devices: PositiveInt = 1
+    num_nodes: PositiveInt = 1
+    workers: PositiveInt | None = None
+    threads: PositiveInt | None = None
+    checkpoint_seconds: NonNegativeFloat = 60
+
+
+# These say where training runs, not what it learns, so a run may resume with other values.
+HARDWARE_KEYS = {"accelerator", "precision", "devices", "num_nodes", "workers", "threads", "checkpoint_seconds"}
+
+
+class ScoreConfig(Settings):
+    buckets: Edges = TENS
+    short: Span | None = None
+    long: Span | None = None
+    resamples: int = Field(default=1000, ge=10, le=100_000)
+    tokenize: Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"] | None = None
+
+    @model_validator(mode="after")
+    def _ranges_apart(self) -> Self:
+        if self.short and self.long and (self.short[1] is None or self.short[1] >= self.long[0]):
+            raise ValueError("the short range must end before the long one begins")
+        return self
+
+
+class OtherTest(Settings):
+    path: str = Field(min_length=1)
+    hub_config: str | None = None
+    columns: Columns | None = None
+    note: str | None = None
+
+
+class EvaluateConfig(ScoreConfig):
+    split: Literal["test", "validation"] = "test"
+    beam: int = Field(default=5, ge=1, le=1000)
+    length_penalty: NonNegativeFloat = Field(default=1.0, le=5)
+    batch_size: PositiveInt = 64
+    known_words: bool = False
+    examples: list[Annotated[str, Field(min_length=1, max_length=2000)]] | None = None
+    other_tests: Annotated[dict[Name, OtherTest], AfterValidator(_distinct_names)] = {}
+
+    @property
+    def search(self) -> dict[str, Any]:
+        return {"beam": self.beam, "batch_size": self.batch_size, "length_penalty": self.length_penalty}
+
+
+class System(ModelConfig):
+    """An entry under `models`, after it has been laid over the shared `model` and `train`."""
+
+    train: TrainConfig = TrainConfig()
+
+    @property
+    def model(self) -> ModelConfig:
+        return ModelConfig(**self.model_dump(exclude={"train"}))
+
+
+class Experiment(Settings):
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    models: Annotated[dict[Name, System], AfterValidator(_distinct_names)] = Field(min_length=1)
+    evaluate: EvaluateConfig = EvaluateConfig()
+    studies: list[Study] = []
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default=[1], min_length=1)
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct_seeds(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("list each seed once")
+        return seeds
+
+    @model_validator(mode="after")
+    def _one_machine(self) -> Self:
+        for name, system in self.models.items():
+            for key in sorted(HARDWARE_KEYS):
+                if getattr(system.train, key) != getattr(self.train, key):
+                    raise ValueError(f"move models.{name}.train.{key} to train.{key}: all models share it")
+        return self

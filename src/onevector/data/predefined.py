@@ -1,0 +1,43 @@
+"""Held-out sentences that are given and not carved: a corpus's own splits, and other test sets."""
+
+import re
+from pathlib import Path
+
+from onevector.config.schema import DataConfig, OtherTest
+from onevector.data.alignment import AlignmentCheck
+from onevector.data.readers.corpus import Stream
+from onevector.data.readers.folders import open_files
+from onevector.data.readers.hub import hub_test_split
+from onevector.errors import OnevectorError
+from onevector.storage.text import MAX_SENTENCE, Pair, tidy
+
+
+def read_predefined(stream: Stream, if_empty: str) -> tuple[list[Pair], list[str]]:
+    """The pairs, which no filter touches, and any warnings about them."""
+    pairs, check = [], AlignmentCheck(stream.origin)
+    for number, (source, target) in enumerate(stream.pairs, 1):
+        if max(len(source), len(target)) > MAX_SENTENCE:
+            raise OnevectorError(
+                f"{stream.origin}, pair {number}: longer than the limit of {MAX_SENTENCE:,} "
+                "characters. Split or remove it; onevector never drops held-out sentences itself."
+            )
+        pairs.append((tidy(source), tidy(target)))
+        check.add(pairs[-1])
+    if not any(all(pair) for pair in pairs):
+        raise OnevectorError(f"{stream.origin} holds no sentence pair. {if_empty}")
+    return pairs, check.warnings()
+
+
+def read_other_test(name: str, test: OtherTest, data: DataConfig) -> tuple[list[Pair], list[str]]:
+    """The whole of a local file, or the test split of a data set on the Hub."""
+    key, path = f"evaluate.other_tests.{name}", Path(test.path).expanduser()
+    if path.is_dir():
+        raise OnevectorError(f"{key}.path: {path} is a folder. Name a table in it, or one of two line-aligned files.")
+    data = data.model_copy(update=test.model_dump(exclude={"note"}))
+    try:
+        stream = open_files(path, data).read()["train"] if path.exists() else hub_test_split(data)
+        return read_predefined(stream, f"Fix it, or remove {key}.")
+    except OnevectorError as error:
+        # The readers' remedies name the keys of the training data.
+        message = re.sub(r"(?<!\S)data(?=\.(path|columns|hub_config)\b(?!\.\w))", lambda _: key, str(error))
+        raise OnevectorError(message) from error

@@ -1,0 +1,1 @@
+"""From a corpus, wherever it is, to a stream of sentence pairs."""

@@ -1,0 +1,1 @@
+"""The stages in order, and the commands that work on stored runs."""

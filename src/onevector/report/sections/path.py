@@ -1,0 +1,83 @@
+"""The path-length study."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from onevector.evaluation.measurements import Gradients
+from onevector.evaluation.results import Results
+from onevector.report.findings import number
+from onevector.report.sections.section import Section, measured
+from onevector.report.style import legend, log_axis
+from onevector.report.tables import Table
+
+_TIMES = ("before", "after")
+
+
+def sections(results: Results) -> Iterator[Section]:
+    if not (systems := measured(results, "path")):
+        return
+    runs: list[tuple[str, str, Gradients]] = [
+        (name, time, getattr(study, time)) for name, study, _ in systems for time in _TIMES
+    ]
+    errors = [run.check_error for _, _, run in runs if run.check_error is not None]
+    yield Section(
+        "path",
+        "Does the gradient fade along the way?",
+        "The gradient of an output token's log-probability with respect to a source embedding (the geometric "
+        f"mean of its norm over {systems[0][1].n} long sentences), by the recurrent steps between that token and "
+        "the summary. The decoder reads the summary at every step, so it adds none; attention can skip them all."
+        + (f" Finite differences agree to within {max(errors):.2%}." if errors else ""),
+        partial(_draw, results),
+        findings=[
+            f"Before training, the gradient of {name} {_trend(study.before)}. After, it {_trend(study.after)}."
+            for name, study, _ in systems
+        ],
+        table=Table(
+            ["System", "Training", "Nearest norm", "Fitted factor for each step", "Gap from finite differences, %"],
+            [
+                [
+                    name,
+                    time,
+                    f"{_nearest(run) or 0:.1e}",
+                    number(run.decay, 3),
+                    number(run.check_error and 100 * run.check_error, 3),
+                ]
+                for name, time, run in runs
+            ],
+        ),
+    )
+
+
+def _nearest(run: Gradients) -> float | None:
+    """Lines are drawn relative to this: a confident model's gradients are tiny at every distance."""
+    return next((norm for norm in run.norms if norm), None)
+
+
+def _trend(run: Gradients) -> str:
+    """The farthest fifth of the distances, which one alone would give too noisily, against the nearest."""
+    reached = [(steps, norm) for steps, norm in enumerate(run.norms) if norm]
+    if len(reached) < 2:
+        return "reaches too few tokens to show a trend"
+    (near, first), far = reached[0], reached[-max(1, len(reached) // 5) :]
+    factor = np.exp(np.mean([np.log(norm / first) for _, norm in far]))
+    size = f"{max(factor, 1 / factor):,.1f} times {'smaller' if factor < 1 else 'larger'}"
+    where = f"at {far[0][0]} or more steps"
+    return f"is about the same {where} as at {near}" if 0.8 < factor < 1.25 else f"is {size} {where} than at {near}"
+
+
+def _draw(results: Results, figure: Figure) -> None:
+    panels, lines = figure.subplots(1, 2, sharey=True), {}
+    for axes, time in zip(panels, _TIMES, strict=True):
+        for name, study, style in measured(results, "path"):
+            norms = np.array(getattr(study, time).norms, float)
+            (lines[name],) = axes.plot(
+                norms / (_nearest(getattr(study, time)) or 1), markevery=max(1, len(norms) // 8), **style
+            )
+        axes.set_title(f"{time.capitalize()} training")
+        axes.set_xlabel("Recurrent steps to the summary")
+    log_axis(panels[0].yaxis)
+    panels[0].set_ylabel("Gradient, relative to the nearest")
+    legend(figure, lines)

@@ -1,0 +1,76 @@
+"""The probe study."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from onevector.evaluation.measurements import Probe
+from onevector.evaluation.results import Results
+from onevector.report.findings import number
+from onevector.report.sections.section import Section, measured
+from onevector.report.tables import Table
+
+_FEWEST = 20  # tokens in a cell that is drawn
+
+
+def sections(results: Results) -> Iterator[Section]:
+    if not (systems := measured(results, "probe")):
+        return
+    rows = [
+        [name, lengths.replace("-", " to "), str(tokens), number(own), number(shuffled)]
+        for name, study, _ in systems
+        for lengths, tokens, own, shuffled in _by_quarter(study)
+    ]
+    yield Section(
+        "probe",
+        "What does the vector remember?",
+        "How often a probe names the source token at each position from the frozen summary alone, on held-out "
+        "sentences. The probe on the right gets another sentence's summary, so it shows what guessing "
+        "achieves.",
+        partial(_draw, results),
+        0.5 + 2.5 * len(systems),
+        [_finding(name, study) for name, study, _ in systems],
+        Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows),
+    )
+
+
+def _by_quarter(study: Probe) -> list[tuple[str, int, float, float]]:
+    """For each quarter of the range of lengths: its label, its tokens, and both probes' percentages."""
+    quarters = []
+    for rows in np.array_split(np.arange(len(study.tokens)), 4):
+        tokens, own, shuffled = (
+            np.array(grid)[rows].sum() for grid in (study.tokens, study.correct, study.correct_shuffled)
+        )
+        if tokens:
+            lengths = f"{rows[0] * study.bin_size + 1}-{(rows[-1] + 1) * study.bin_size}"
+            quarters.append((lengths, tokens, 100 * own / tokens, 100 * shuffled / tokens))
+    return quarters
+
+
+def _finding(name: str, study: Probe) -> str:
+    (short, _, short_own, short_guess), (long, _, long_own, long_guess) = (_by_quarter(study)[i] for i in (0, -1))
+    return (
+        f"From the summary of {name}, the probe recovers {short_own:.0f}% of the tokens at lengths {short} and "
+        f"{long_own:.0f}% at lengths {long}; from shuffled summaries, {short_guess:.0f}% and {long_guess:.0f}%."
+    )
+
+
+def _draw(results: Results, figure: Figure) -> None:
+    systems = measured(results, "probe")
+    panels = figure.subplots(len(systems), 2, sharex=True, sharey=True, squeeze=False)
+    for row, (name, study, _) in zip(panels, systems, strict=True):
+        tokens = np.where(np.array(study.tokens) >= _FEWEST, study.tokens, np.nan)
+        edges = 0.5 + study.bin_size * np.arange(len(tokens) + 1)
+        for axes, correct, title in zip(
+            row, (study.correct, study.correct_shuffled), (name, f"{name}, shuffled"), strict=True
+        ):
+            cells = axes.pcolormesh(edges, edges, correct / tokens, vmin=0, vmax=1, cmap="viridis", rasterized=True)
+            axes.set_title(title)
+            axes.grid(False)
+        row[0].set_ylabel("Sentence length in tokens")
+    for axes in panels[-1]:
+        axes.set_xlabel("Position in the source")
+    figure.colorbar(cells, ax=panels, label="Tokens recovered", format=PercentFormatter(1), aspect=15 * len(systems))

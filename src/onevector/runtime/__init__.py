@@ -1,0 +1,1 @@
+"""The machine: devices, worker processes and progress."""
