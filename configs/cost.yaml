@@ -25,3 +25,7 @@ evaluate:
   short: [1, 20]
   long: [41, 60]
 studies: [cost]
+report:
+  title: The price of recurrence
+  question: What does recurrence cost, and what does it gain?
+  lead: cost

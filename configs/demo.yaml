@@ -24,3 +24,6 @@ evaluate:
   buckets: [10, 20, 30, 40, 50, 60]
   short: [1, 20]
   long: [41, 60]
+report:
+  title: The bottleneck in miniature
+  question: How much do a single vector and attention lose as sentences grow?

@@ -14,10 +14,8 @@ models:
   attention: {encoder: lstm, attention: dot}
   gru: {encoder: gru}
   lstm-reversed: {encoder: {name: lstm, directions: 1, reverse: true}}
-  transformer: {encoder: transformer}
-  conv: {encoder: conv}
-  scan: {encoder: scan}
-  mean: {encoder: mean}
+  "{encoder}":
+    grid: {encoder: [transformer, conv, scan, mean]}
 train:
   steps: 2500
   batch_tokens: 600
@@ -29,3 +27,6 @@ evaluate:
   buckets: [10, 20, 30, 40, 50, 60]
   short: [1, 20]
   long: [41, 60]
+report:
+  title: Other encoders, the same bottleneck?
+  question: How much does each kind of encoder lose through one vector, beside attention?

@@ -22,6 +22,7 @@ train:
   warmup_steps: 500
   curriculum: {start: 14, until: 0.5}
   validate_every: 2000
+  accelerator: cuda  # on a CPU this would take weeks, so it is refused there
 evaluate:
   buckets: [10, 20, 30, 40, 50, 60, 70, 80]
   short: [1, 20]

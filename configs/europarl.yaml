@@ -27,3 +27,6 @@ evaluate:
   short: [1, 20]
   long: [51, 80]
 studies: [joined, loss, probe, path]
+report:
+  title: The bottleneck on real text, in a hurry
+  question: How much do a single vector and attention lose as real sentences grow?

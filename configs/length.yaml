@@ -13,10 +13,12 @@ model:
 models:
   single-vector: {attention: none}
   attention: {attention: dot}
-  single-vector-50: {attention: none, train: {max_length: 50}}
-  attention-50: {attention: dot, train: {max_length: 50}}
-  single-vector-30: {attention: none, train: {max_length: 30}}
-  attention-30: {attention: dot, train: {max_length: 30}}
+  single-vector-{train.max_length}:
+    attention: none
+    grid: {train.max_length: [50, 30]}
+  attention-{train.max_length}:
+    attention: dot
+    grid: {train.max_length: [50, 30]}
 train:
   steps: 2500
   batch_tokens: 600
@@ -29,3 +31,7 @@ evaluate:
   short: [1, 20]
   long: [41, 60]
 studies: [joined, loss]
+report:
+  title: Length itself
+  question: What does length cost when the content stays the same?
+  lead: joined

@@ -10,11 +10,8 @@ model:
   decoder_size: 128
   position_prior: true
 models:
-  width-16: {width: 16}
-  width-32: {width: 32}
-  width-64: {width: 64}
-  width-128: {width: 128}
-  width-256: {width: 256}
+  width-{width}:
+    grid: {width: [16, 32, 64, 128, 256]}
   attention-16: {width: 16, attention: dot}
 train:
   steps: 4000
@@ -27,3 +24,7 @@ evaluate:
   buckets: [10, 20, 30, 40, 50, 60]
   short: [1, 20]
   long: [41, 60]
+report:
+  title: The width of the vector
+  question: Does a wider vector move the length at which translation breaks down?
+  lead: width

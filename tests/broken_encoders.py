@@ -1,4 +1,4 @@
-"""Encoders that each break one rule of the interface."""
+"""Encoders that each break one rule of the interface, and two that break none."""
 
 import torch
 from torch import nn
@@ -35,7 +35,7 @@ class ReadsPadding(Sound):
         return Encoded(self.project(x), self.project(x).mean(1))
 
 
-class ReadsBatchMates(Sound):
+class ReadsOtherSentences(Sound):
     def states(self, x, mask):
         return self.project(x + x[:, :1].mean(0))
 
@@ -51,7 +51,7 @@ class FixedPositions(Sound):
         self.positions = nn.Embedding(256, width)
 
     def states(self, x, mask):
-        return self.project(x) + 0.1 * self.positions(torch.arange(x.shape[1]))
+        return self.project(x) + 0.1 * self.positions(torch.arange(x.shape[1], device=x.device))
 
 
 class UnusedLayer(Sound):
@@ -66,10 +66,24 @@ class LayersInAList(Sound):
         self.more = [nn.Linear(width, width)]
 
     def states(self, x, mask):
-        return self.more[0](self.project(x))
+        return self.more[0].to(x.device)(self.project(x))
 
 
 class CannotLearn(Sound):
     def forward(self, x, mask):
         states, summary = super().forward(x, mask)
         return Encoded(states, summary[:, :1].expand_as(summary))
+
+
+class ArangeOnTheHost(Sound):
+    def states(self, x, mask):
+        return self.project(x) + torch.arange(x.shape[1])[:, None].sin()
+
+
+class OwnEmbeddings(Sound):
+    def __init__(self, input_size, width):
+        super().__init__(input_size, width)
+        self.table = nn.Embedding(200, input_size)
+
+    def forward(self, x, mask, ids):
+        return super().forward(self.table(ids), mask)

@@ -5,17 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-import torch
-
 from onevector.config import loading
-from onevector.config.schema import DataConfig, ModelConfig
+from onevector.config.components import BUILT_IN
+from onevector.config.schema import ComponentConfig, DataConfig, ModelConfig
 from onevector.data.prepare import prepare
-from onevector.data.readers.folders import open_files
-from onevector.models.seq2seq import Seq2Seq
+from onevector.data.readers.files import open_files
 from onevector.pipeline.stages import run_stage
+from onevector.registry.build import build_model
+from onevector.registry.lookup import Component
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "onevector"]
+ENCODERS = list(BUILT_IN["encoder"])
 ATTENTION = "models/attention/seed-1"
 TINY = """\
 data:
@@ -42,8 +43,8 @@ def refusal(process):
     return message
 
 
-def stage(name, config, *overrides, out="run", overwrite=False):
-    return run_stage(name, loading.load(Path(config), overrides), Path(out), overwrite)
+def stage(name, config, *overrides, out="run", overwrite=False, retrain=()):
+    return run_stage(name, loading.load(Path(config), overrides), Path(out), overwrite, retrain)
 
 
 def write(path, content):
@@ -72,8 +73,11 @@ def prepared(path, **settings):
 
 
 def small_model(vocabulary=30, **settings):
-    torch.manual_seed(0)
-    return Seq2Seq(ModelConfig(**{"width": 16, "embedding": 12} | settings), vocabulary).eval()
+    return build_model(ModelConfig(**{"width": 16, "embedding": 12} | settings), {}, vocabulary, None).eval()
+
+
+def component(name, kind="encoder", **options):
+    return Component(kind, ComponentConfig(name=name, **options))
 
 
 def read_results(folder):

@@ -1,14 +1,14 @@
 import numpy as np
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import small_model
 
 from onevector.config.schema import TrainConfig
-from onevector.data.batches import Batch, make_batch, with_sampled_softmax
+from onevector.data.batches import make_batch, with_sampled_softmax
 from onevector.data.prepared import INDEX, Split
 from onevector.data.sampler import BucketBatchSampler, cut_batches
 from onevector.data.tokenizer import END, PAD, START
+from onevector.training.datamodule import as_tensors
 
 SIZES = st.lists(st.tuples(st.integers(1, 70), st.integers(1, 70)), min_size=1, max_size=60)
 
@@ -17,10 +17,6 @@ def split_of(sizes, vocabulary=30):
     starts = np.cumsum([0] + [source + target for source, target in sizes])
     index = np.array([(start, s, t, s) for start, (s, t) in zip(starts, sizes, strict=False)], INDEX)
     return Split(index, np.random.default_rng(0).integers(4, vocabulary, starts[-1]).astype("<u2"))
-
-
-def as_tensors(batch):
-    return Batch(*(torch.from_numpy(part) if isinstance(part, np.ndarray) else part for part in batch))
 
 
 @given(SIZES, st.integers(1, 400))
@@ -38,7 +34,7 @@ def test_a_batch_keeps_each_source_with_its_shifted_target(sizes):
     for row, (start, source, target, _) in enumerate(split.index.tolist()):
         ids = split.tokens[start : start + source + target].tolist()
         assert [i for i in batch.source[row] if i != PAD] == [*ids[:source], END]
-        assert [i for i in batch.previous[row] if i != PAD] == [START, *ids[source:]]
+        assert [i for i in batch.decoder_input[row] if i != PAD] == [START, *ids[source:]]
         labels += [*ids[source:], END]
     assert batch.labels.tolist() == labels and batch.step_tokens == len(labels)
 
@@ -52,20 +48,20 @@ def test_devices_share_out_every_label(sizes, world):
 
 
 @given(SIZES, st.integers(0, 9), st.booleans())
-def test_a_schedule_repeats_by_seed_and_respects_the_limit(sizes, seed, curriculum):
+def test_a_sampler_repeats_by_seed_and_respects_the_limit(sizes, seed, curriculum):
     index = split_of([(5, 5), *sizes]).index
     config = TrainConfig(steps=30, batch_tokens=100, max_length=40, curriculum={} if curriculum else None)
-    first, second = ([rows.tolist() for rows in BucketBatchSampler(index, config, seed)] for _ in range(2))
+    first, second = ([rows.tolist() for rows in BucketBatchSampler(index, config, seed).planned()] for _ in range(2))
     assert first == second and len(first) == 30
     assert all(index["length"][rows].max() <= 40 for rows in first)
 
 
 def test_the_curriculum_starts_short_and_ends_on_all_lengths():
     index = split_of([(size, size) for size in range(1, 71)] * 20).index
-    schedule = BucketBatchSampler(index, TrainConfig(steps=2000, batch_tokens=300), 1)
-    longest = [index["source"][rows].max() for rows in schedule]
+    sampler = BucketBatchSampler(index, TrainConfig(steps=2000, batch_tokens=300), 1)
+    longest = [index["source"][rows].max() for rows in sampler.planned()]
     assert max(longest[:100]) <= 16 and max(longest[-300:]) == 70
-    assert sum(schedule.tokens_by_length()) == sum((index["target"][rows] + 1).sum() for rows in schedule)
+    assert sum(sampler.tokens_by_length()) == sum((index["target"][rows] + 1).sum() for rows in sampler.planned())
 
 
 def test_a_sampled_softmax_estimates_the_full_loss():

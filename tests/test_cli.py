@@ -1,14 +1,16 @@
 import os
+import select
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from support import ATTENTION, ROOT, cli, refusal, write
+from support import ATTENTION, COMMAND, ROOT, cli, refusal, write
 
 import onevector
 from onevector.config import loading
+from onevector.storage.text import line_batches
 
 SENTENCES = ["the dog sees one cat", "", "two birds follow thé king\u2028and\rmore"]
 
@@ -18,7 +20,7 @@ def test_translate_gives_one_line_for_each_line(encoding, finished):
     folder = shutil.copytree(finished / ATTENTION, "a copy é")
     expected = onevector.load(folder).translate(SENTENCES, beam=3)
     process = cli("translate", folder, "--beam", 3, "--batch-size", 1, input="\r\n".join(SENTENCES).encode(encoding))
-    assert process.stdout.decode().split("\n") == [*expected, ""] and not process.stderr
+    assert process.stdout.decode().split("\n") == [*expected, ""] and b"cannot represent" in process.stderr
     assert [bool(line) for line in expected] == [True, False, True]
 
 
@@ -75,3 +77,39 @@ onevector.run("demo", ["train.steps=2", "data.max_pairs=200", "evaluate.beam=1",
 """
     subprocess.run([sys.executable, write("use.py", script)], env=os.environ | {"PYTHONPATH": "site"}, check=True)
     assert (tmp_path / "runs/demo/report.html").exists()
+
+
+def test_translate_answers_each_line_of_a_slow_pipe(finished):
+    expected = onevector.load(finished / ATTENTION).translate(["the dog", "one cat"])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, "translate", finished / ATTENTION], text=True, **pipes) as process:
+        for line, wanted in zip(["the dog", "one cat"], expected, strict=True):
+            print(line, file=process.stdin, flush=True)
+            assert select.select([process.stdout], [], [], 200)[0] and process.stdout.readline() == wanted + "\n"
+        assert process.communicate() == ("", "")
+
+
+def test_a_file_arrives_in_large_batches():
+    with write("text", "the dog sees one cat\n" * 5000).open("rb") as file:
+        assert [len(batch) for batch in line_batches(file, "text", 100)] == [5000]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["score", "--source", "a", "--source=b", "--reference", "r", "x=y", "--out", "o"],
+        ["report", "run", "--buckets", "a", "--buckets", "b"],
+        ["run", "demo", "--out", "a", "--out", "b"],
+    ],
+)
+def test_a_repeated_option_is_never_dropped(arguments):
+    assert "takes one value, but got a and b" in refusal(cli(*arguments))
+
+
+def test_misuse_of_the_python_api_is_explained(finished):
+    with pytest.raises(onevector.OnevectorError, match="'gpu'.*use 'cuda'"):
+        onevector.load(finished / ATTENTION, device="gpu")
+    with pytest.raises(onevector.OnevectorError, match=r"one string. Pass a list, \['a=1'\]"):
+        onevector.run("demo", overrides="a=1")
+    with pytest.raises(onevector.OnevectorError, match="Did you mean 'attention'"):
+        onevector.build("demo", model="atention")

@@ -19,7 +19,7 @@ def test_bundled_configs_load_and_survive_a_dump(name):
 
 
 @pytest.mark.parametrize("name", ["demo", "multi30k", "europarl", "europarl-reference", "europarl-gpu"])
-def test_the_headline_models_differ_by_one_switch(name):
+def test_the_headline_models_differ_only_in_the_attention_key(name):
     first, second = (system.model_dump() for system in loading.load(loading.find(name)).models.values())
     assert [key for key in first if first[key] != second[key]] == ["attention"]
 
@@ -92,6 +92,14 @@ def test_paths_are_found_beside_the_config(tmp_path):
         ("models: {a: {train: {devices: 2}}}", "move models.a.train.devices|Move models.a.train.devices"),
         ("data: !!python/object/apply:os.getcwd []", "line 1"),
         ("provenance: {format: 99}", "Upgrade onevector"),
+        ("models:\n  a: {memory: fixed}", "line 2.*Only attention reads a memory"),
+        ("models:\n  a:\n    grid: {width: [8, 16]}", "line 3.*Put {width} in it"),
+        ("models:\n  a-{widht}:\n    grid: {width: [8]}", "no key widht"),
+        ("models:\n  a-{width}:\n    grid: {width: 8}", "a list of values"),
+        ("models:\n  a-8: {}\n  a-{width}:\n    grid: {width: [8]}", "two models would be named 'a-8'"),
+        ("models:\n  a-{widht}:\n    grid: {widht: [8]}", "Did you mean 'width'"),
+        ("data: {files: {train: [[a, b, c]]}}", "a table or a pair of files"),
+        ("evaluate: {systems: {Attention: a.txt}}", "name of another system"),
         ("a: &a [*a]", "aliases expand"),
     ],
 )
@@ -127,3 +135,40 @@ def test_limits_hold_under_a_memory_cap(text, message):
         resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30, 2 * 2**30))
 
     assert message in refusal(cli("run", write("big.yaml", text), preexec_fn=cap))
+
+
+GRID = """
+model: {attention: dot}
+models:
+  s{memory.slots}-lr{train.learning_rate}:
+    memory: fixed
+    grid: {memory.slots: [4, 8], train.learning_rate: [0.1, 0.2]}
+"""
+
+
+def test_a_grid_gives_one_model_for_each_combination():
+    found = {
+        name: (system.memory.options["slots"], system.train.learning_rate) for name, system in load(GRID).models.items()
+    }
+    assert found == {"s4-lr0.1": (4, 0.1), "s4-lr0.2": (4, 0.2), "s8-lr0.1": (8, 0.1), "s8-lr0.2": (8, 0.2)}
+
+
+def test_overrides_reach_a_grid_or_one_of_its_models():
+    assert list(load(GRID, "models.s{memory.slots}-lr{train.learning_rate}.grid.memory.slots=[2]").models) == [
+        "s2-lr0.1",
+        "s2-lr0.2",
+    ]
+    assert [system.width for system in load(GRID, 'models."s4-lr0.2".width=8').models.values()] == [256, 8, 256, 256]
+    width = loading.load(loading.find("width"), ["models.width-32.dropout=0.5"]).models
+    assert list(width) == [*(f"width-{2**power}" for power in range(4, 9)), "attention-16"]
+    assert (width["width-32"].width, width["width-32"].dropout) == (32, 0.5)
+
+
+def test_a_shared_memory_is_for_the_models_with_attention():
+    models = load("model: {memory: {name: fixed, slots: 4}}").models
+    assert [system.memory.name for system in models.values()] == ["full", "fixed"]
+
+
+def test_a_repeated_override_is_reported(caplog):
+    assert load("", "train.steps=1", "train.steps=2").train.steps == 2
+    assert "train.steps=2 replaces train.steps=1" in caplog.text

@@ -9,18 +9,33 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ATTENTION, COMMAND, read_results, small_model, stage, write_pairs
+from support import (
+    ATTENTION,
+    COMMAND,
+    ENCODERS,
+    ROOT,
+    cli,
+    read_results,
+    refusal,
+    small_model,
+    stage,
+    write,
+    write_pairs,
+)
 from test_batches import split_of
 from test_interruptions import kill_when
 
 import onevector
 from onevector import OnevectorError
-from onevector.config.parts import BUILT_IN
+from onevector.acceleration import for_training
 from onevector.config.schema import TrainConfig
 from onevector.data.batches import make_batch
 from onevector.data.readers.generated import generate
+from onevector.runtime.devices import pick_device, pick_precision
+from onevector.runtime.launchers import environment_variables, launched_ranks
+from onevector.runtime.workers import Task, run_side_by_side
 from onevector.training import checkpoints
-from onevector.training.datamodule import TranslationData
+from onevector.training.datamodule import as_tensors, to_device
 
 # Adadelta's running square is in proportion to the gradient's, so its scale cannot hide.
 SETTINGS = [
@@ -41,10 +56,10 @@ def one_process(tiny):
 
 def assert_matches(one_process):
     two = checkpoints.newest(Path("two", ATTENTION))
-    assert two.record.step == 5
+    assert two.state.step == 5
     torch.testing.assert_close(two.optimizer, one_process.optimizer, rtol=1e-2, atol=1e-9)
     torch.testing.assert_close(two.weights, one_process.weights)
-    assert two.record.best_loss == pytest.approx(one_process.record.best_loss, rel=1e-5)
+    assert two.state.best_loss == pytest.approx(one_process.state.best_loss, rel=1e-5)
     assert len(Path("two", ATTENTION, "translations/test.txt").read_text().splitlines()) == 7
     assert len(list(Path("two").rglob("report.html"))) == 1
     assert read_results("two")["systems"]["attention"]["training"][0]["device"].startswith("2 x ")
@@ -89,20 +104,91 @@ def test_nodes_without_a_launcher_are_refused(tiny):
         stage("train", tiny, "train.num_nodes=2")
 
 
+def slurm(rank, **more):
+    variables = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_JOB_NAME": "test", "SLURM_NODEID": "0"}
+    return variables | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank, "MASTER_ADDR": "127.0.0.1"} | more
+
+
+def test_under_srun_with_only_a_number_of_tasks(tiny, one_process):
+    command, port = [*COMMAND, "run", tiny, *SETTINGS, "train.devices=2", "--out", "two"], str(free_port())
+    tasks = [
+        subprocess.Popen(command, env=os.environ | slurm(rank, MASTER_PORT=port), stderr=subprocess.PIPE)
+        for rank in "01"
+    ]
+    try:
+        messages = [task.communicate(timeout=300)[1].decode() for task in tasks]
+    finally:
+        for task in tasks:
+            task.kill()
+    assert [task.returncode for task in tasks] == [0, 0], messages
+    assert "waiting for all 2 processes" in messages[0] and "waiting for rank 0" in messages[1]
+    assert_matches(one_process)
+
+
+@pytest.mark.parametrize("sign", [{"SLURM_JOB_NAME": "bash"}, {"SLURM_PTY_PORT": "1"}, {"SLURM_STEP_ID": "4294967290"}])
+def test_an_interactive_slurm_shell_is_no_launcher(sign):
+    with environment_variables(slurm("0", **sign)):
+        assert launched_ranks() == (0, 1)
+    with environment_variables(slurm("0", **sign, SLURM_TASK_PID=str(os.getpid()))):
+        assert launched_ranks() == (0, 2)
+
+
+def test_a_rank_that_never_comes_ends_the_wait_with_a_message(tiny):
+    environment = os.environ | slurm("0", MASTER_PORT=str(free_port()))
+    message = refusal(cli("train", tiny, "train.devices=2", "train.timeout_seconds=2", env=environment))
+    assert "waiting for all 2 processes" in message and "never started" in message
+
+
+def test_a_stuck_rank_ends_training_with_a_message(tiny):
+    stuck = "\n    def auxiliary_loss(self):\n        import os, time\n"
+    stuck += "        time.sleep(600 * (os.environ.get('RANK') == '1'))\n        return torch.zeros(())\n"
+    write("stuck.py", (ROOT / "examples/slots.py").read_text() + stuck)
+    with pytest.raises(OnevectorError, match="Rank 0 lost the other processes.*timeout_seconds=20"):
+        stage("train", tiny, "models={a: {encoder: 'stuck.py:Slots'}}", "train.devices=2", "train.timeout_seconds=20")
+
+
+@pytest.mark.skipif(
+    torch.cuda.is_available() or torch.backends.mps.is_available(), reason="needs a machine without them"
+)
+def test_a_missing_accelerator_is_refused_and_the_device_is_named(tiny, caplog):
+    with pytest.raises(OnevectorError, match="finds no GPU.*your driver"):
+        onevector.run("europarl-gpu")
+    with pytest.raises(OnevectorError, match="Apple silicon"):
+        stage("run", tiny, "train.accelerator=mps")
+    stage("train", tiny, "train.steps=1", "train.accelerator=auto")
+    assert "CPU, 1 thread; precision: 32-true" in caplog.text
+
+
+def test_mps_is_never_chosen_and_an_older_gpu_gets_16_mixed(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert pick_device("auto").type != "mps" and pick_device("mps").type == "mps"
+    for capability, precision in (((6, 1), "32-true"), ((7, 5), "16-mixed"), ((9, 0), "bf16-mixed")):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, found=capability: found)
+        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda found=capability, **_: found >= (8, 0))
+        assert pick_precision("auto", torch.device("cuda")) == precision
+
+
+def reads_standard_input(_):
+    return os.path.samestat(os.fstat(0), Path(os.devnull).stat())
+
+
+def test_a_worker_waits_on_a_pipe_of_its_own_and_not_on_standard_input():
+    assert run_side_by_side([Task("a", reads_standard_input)] * 2, 2, 1) == [True, True]
+
+
 def step_on(device, **settings):
     """A training step's forward and backward pass, as a function, with the batch already on the device."""
     model = small_model(**settings).train().to(device)
-    batch = make_batch(split_of([(3, 4), (9, 7)]), np.arange(2))
-    batch = TranslationData.transfer_batch_to_device(None, batch, torch.device(device), 0)
+    batch = to_device(as_tensors(make_batch(split_of([(3, 4), (9, 7)]), np.arange(2))), torch.device(device))
 
     def step():
-        model.loss(batch).backward()
+        for_training(model).loss(batch).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), TrainConfig().clip_norm)
 
     return model, step
 
 
-@pytest.mark.parametrize("encoder", BUILT_IN)
+@pytest.mark.parametrize("encoder", ENCODERS)
 def test_a_step_reads_no_value_back_from_the_device(encoder):
     # A meta tensor has no values, so any attempt to read one raises.
     model, step = step_on("meta", encoder={"name": encoder}, attention="dot", position_prior=True)
@@ -112,7 +198,7 @@ def test_a_step_reads_no_value_back_from_the_device(encoder):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("attention", ["none", "dot", "additive"])
-@pytest.mark.parametrize("encoder", BUILT_IN)
+@pytest.mark.parametrize("encoder", ENCODERS)
 def test_a_gpu_step_matches_the_cpu_and_never_synchronises(encoder, attention):
     settings = {"encoder": {"name": encoder}, "attention": attention, "position_prior": True}
     (on_cpu, cpu_step), (on_gpu, gpu_step) = step_on("cpu", **settings), step_on("cuda", **settings)
@@ -131,3 +217,19 @@ def test_a_run_uses_the_gpu_and_its_model_opens_on_the_cpu(tiny):
     results = stage("run", tiny, "train.accelerator=auto", "studies=[joined,loss,probe,path,cost]")
     assert results.systems["attention"].training[0].device == torch.cuda.get_device_name()
     assert len(onevector.load(Path("run", ATTENTION), device="cpu").translate(["the dog"])) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+def test_mixed_precision_learns_on_a_gpu(precision, tiny):
+    if precision == "bf16-mixed" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        pytest.skip("this GPU has no bfloat16")
+    faster = "train.steps=100", "train.learning_rate=0.02", "train.validate_every=100", "train.accelerator=cuda"
+    history = stage("run", tiny, *faster, f"train.precision={precision}").systems["attention"].training[0].history
+    assert history[-1]["validation_loss"] < 0.92 * history[0]["train_loss"]
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_the_batch_size_changes_no_translation(finished):
+    model, sources = onevector.load(finished / ATTENTION, device="cuda"), [source for source, _ in generate(20)]
+    assert model.translate(sources, batch_size=1) == model.translate(sources, batch_size=20)

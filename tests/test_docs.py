@@ -11,7 +11,8 @@ from support import ROOT
 from onevector.config import loading
 from onevector.config.schema import HARDWARE_KEYS, Experiment
 from onevector.evaluation.counts import Counts
-from onevector.evaluation.results import Results, resummarise
+from onevector.evaluation.results import Results
+from onevector.evaluation.summary import resummarise
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
 REPORTS = sorted(path.parent for path in ROOT.glob("reports/**/results.json"))

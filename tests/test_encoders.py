@@ -6,50 +6,60 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ROOT, cli, read_results, refusal, stage, write
+from support import ENCODERS, ROOT, cli, component, read_results, refusal, stage, weights_of, write
 from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
-from onevector.config.parts import BUILT_IN
-from onevector.config.schema import EncoderConfig
+from onevector.pipeline.jobs import Job
 from onevector.registry.checks import CHECKS, run_checks
-from onevector.registry.lookup import build_encoder
+from onevector.storage.model_folder import ModelMetadata
 
 BROKEN = Path(__file__).with_name("broken_encoders.py")
 EXAMPLE = ROOT / "examples" / "slots.py"
+VARIATIONAL = ROOT / "examples" / "variational.py"
 FAULTS = {
     "shapes": ("WideSummary", "summary is .*128.* but must be"),
     "repeatability": ("Noisy", "self.training"),
     "padding": ("ReadsPadding", "Use the mask"),
-    "batch mates": ("ReadsBatchMates", "batch normalisation"),
+    "the rest of the batch": ("ReadsOtherSentences", "batch normalisation"),
     "one token": ("NeedsTwoTokens", r"broken_encoders.py, line \d+"),
     "500 tokens": ("FixedPositions", "table of positions"),
     "gradients": ("UnusedLayer", "spare.weight"),
     "save and load": ("LayersInAList", "ModuleList"),
+    "GPU": ("ArangeOnTheHost", r"broken_encoders.py, line \d+.*device=mask.device"),
     "training": ("CannotLearn", "barely tells"),
 }
 
 
 def build(name, **options):
-    return build_encoder(EncoderConfig(name=name, **options), 8, 16)
+    return component(name, **options).build(8, 16)
 
 
 @pytest.mark.parametrize(
     "config",
-    [{"name": name} for name in [*BUILT_IN, f"{EXAMPLE}:Slots", f"{BROKEN}:Sound"]]
+    [
+        {"name": name}
+        for name in [
+            *ENCODERS,
+            f"{EXAMPLE}:Slots",
+            f"{BROKEN}:Sound",
+            f"{BROKEN}:OwnEmbeddings",
+            f"{VARIATIONAL}:Variational",
+        ]
+    ]
     + [{"name": "lstm", "layers": 2}, {"name": "gru", "directions": 1, "reverse": True}]
     + [{"name": "scan", "reverse": True}],
     ids=lambda config: " ".join(map(str, config.values()))[-20:],
 )
 def test_sound_encoders_pass_every_check(config):
-    assert dict(run_checks(EncoderConfig(**config))) == dict.fromkeys(CHECKS)
+    assert dict(run_checks(component(**config))) == dict.fromkeys(CHECKS)
 
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_catches_its_fault_and_no_other(check):
     name, cause = FAULTS[check]
-    problems = {key: text for key, text in run_checks(EncoderConfig(name=f"{BROKEN}:{name}")) if text}
+    problems = {key: text for key, text in run_checks(component(f"{BROKEN}:{name}")) if text}
     assert list(problems) == [check] and re.search(cause, problems[check])
 
 
@@ -74,7 +84,7 @@ def test_streaming_agrees_with_the_whole_sentence_at_2000_tokens(name, options):
     assert len(sizes) == 1
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", ENCODERS)
 def test_only_the_mean_ignores_order(name):
     encoder, x, mask = build(name), torch.randn(1, 6, 8), torch.ones(1, 6, dtype=torch.bool)
     same = torch.allclose(encoder(x, mask).summary, encoder(x[:, [1, 0, 2, 4, 3, 5]], mask).summary, atol=1e-5)
@@ -141,3 +151,65 @@ def test_the_commands_of_the_docs_page_work(monkeypatch):
     assert process.returncode == 0, process.stderr
     assert list(read_results("runs/demo")["systems"]) == ["single-vector", "attention", "slots"]
     assert process.stderr.count("Already trained") == 2
+
+
+def test_an_encoder_that_takes_ids_goes_through_every_stage_and_study(tiny, monkeypatch):
+    monkeypatch.setattr("onevector.studies.cost.LENGTHS", [16])
+    results = stage("run", tiny, f"models={{own: {{encoder: '{BROKEN}:OwnEmbeddings'}}}}", "studies=[loss,path,cost]")
+    studies = results.systems["own"].studies
+    assert studies["cost"]["lengths"] and not studies["cost"]["stopped"] and studies["loss"] and studies["path"]
+
+
+def test_an_auxiliary_loss_trains_is_logged_apart_and_never_picks_the_best_weights(tiny):
+    grid = f"{{encoder: '{VARIATIONAL}:Variational', grid: {{encoder.beta: [0, 100]}}}}"
+    stage("train", tiny, f"models={{'b{{encoder.beta}}': {grid}}}")
+    free, dear = weights_of("run").values()
+    assert free["encoder.log_variance.bias"] != dear["encoder.log_variance.bias"]
+    *_, training, validation = ModelMetadata.read(Path("run/models/b100/seed-1")).outcome.history
+    assert training["auxiliary_loss"] > 100 > 5 > max(training["train_loss"], validation["validation_loss"])
+    assert "auxiliary_loss" in Path("run/models/b100/seed-1/logs/metrics.csv").read_text()
+
+
+def with_helpers(folder, function):
+    write(f"{folder}/layers/__init__.py", "from .squash import squash\n")
+    write(f"{folder}/layers/squash.py", f"def squash(x):\n    import scale\n    return scale.BY * x.{function}()\n")
+    write(f"{folder}/scale.py", "BY = 1\n")
+    code = EXAMPLE.read_text().replace("import torch\n", "import torch\nimport layers\n")
+    write(
+        f"{folder}/mine.py",
+        code.replace("self.read((x * real).mT).mT.tanh()", "layers.squash(self.read((x * real).mT).mT)"),
+    )
+
+
+def test_helper_files_are_private_stored_and_watched(tiny):
+    with_helpers("a", "tanh")
+    with_helpers("b", "sin")
+    settings = "models={a: {encoder: 'a/mine.py:Slots'}, b: {encoder: 'b/mine.py:Slots'}}"
+    stage("run", tiny, settings)
+    first, second = weights_of("run").values()
+    assert first != second and "layers" not in sys.modules
+    write("a/scale.py", "BY = 2\n")
+    with pytest.raises(OnevectorError, match="models/a/seed-1 .* the imported file scale.py"):
+        stage("train", tiny, settings)
+    before = onevector.load("run/models/b/seed-1", trust_code=True).encode(["the dog"])
+    shutil.rmtree("b")
+    assert (
+        onevector.load(shutil.move("run/models/b/seed-1", "moved"), trust_code=True).encode(["the dog"]) == before
+    ).all()
+
+
+def test_an_edit_during_a_run_reaches_neither_the_weights_nor_the_stored_copy(tiny, monkeypatch):
+    with_helpers("a", "tanh")
+    settings, original, train = "models={a: {encoder: 'a/mine.py:Slots'}}", Path("a/mine.py").read_text(), Job.train
+    stage("run", tiny, settings, out="undisturbed")
+
+    def edit_and_train(job, progress):
+        write("a/mine.py", original.replace("torch.cos", "torch.sin"))
+        write("a/scale.py", "BY = 2\n")
+        train(job, progress)
+
+    monkeypatch.setattr(Job, "train", edit_and_train)
+    stage("run", tiny, settings)
+    assert weights_of("run") == weights_of("undisturbed")
+    assert Path("run/models/a/seed-1/encoder.py").read_text() == original
+    assert Path("run/models/a/seed-1/encoder-imports/scale.py").read_text() == "BY = 1\n"

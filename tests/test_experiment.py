@@ -11,7 +11,7 @@ from onevector.data.readers.generated import generate
 
 def test_a_run_leaves_the_documented_files(finished):
     results = read_results(finished)
-    assert results["format"] == 1 and results["signature"].startswith("nrefs:1")
+    assert results["format"] == 2 and results["signature"].startswith("nrefs:1")
     first, *_, last = results["systems"]["attention"]["buckets"]
     assert {"lo", "hi", "n", "bleu", "ci", "chrf", "length_ratio"} < first.keys()
     assert (first["lo"], first["hi"], first["n"], last["hi"], last["bleu"]) == (1, 10, 8, None, None)
@@ -40,7 +40,7 @@ def test_a_new_model_and_a_new_study_train_only_the_model(tiny, run_copy):
     results = stage("run", tiny, "models.bag.encoder=mean", "studies=[loss,path]")
     assert list(results.systems) == ["single-vector", "attention", "bag"]
     assert weights.items() < stamps(run_copy, "*.safetensors").items()
-    assert "bag" in (run_copy / "figures/path.svg").read_text() and results.systems["bag"].studies.loss
+    assert "bag" in (run_copy / "figures/path.svg").read_text() and results.systems["bag"].studies["loss"]
     write(run_copy / "figures/mine.png", "a user's own")
     stage("evaluate", tiny)
     assert not (run_copy / "figures/path.svg").exists() and (run_copy / "figures/mine.png").exists()

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. The folders under frozen/ are never made again."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -13,13 +14,15 @@ from support import ATTENTION, read_results, stage, write
 import onevector
 from onevector import OnevectorError
 from onevector.data.prepared import Prepared
-from onevector.pipeline.scoring import redraw
+from onevector.pipeline.reporting import redraw, report
 from onevector.training import checkpoints
 
 MODEL = Path("run", ATTENTION)
 
 
-@pytest.fixture(autouse=True, params=sorted(Path(__file__).with_name("frozen").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(
+    autouse=True, params=sorted(Path(__file__).with_name("frozen").glob("format-?")), ids=lambda path: path.name
+)
 def frozen(request, tmp_path):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
 
@@ -55,12 +58,12 @@ def test_the_run_needs_no_work(caplog):
 
 
 def test_training_resumes_from_the_checkpoint(caplog):
-    unbroken = checkpoints.load(MODEL / checkpoints.LAST).record
+    unbroken = checkpoints.load(MODEL / checkpoints.LAST).state
     for name in (checkpoints.LAST, "best.safetensors"):
         (MODEL / name).unlink()
     stage("train", "run/config.yaml")
     assert "Resuming" in caplog.text
-    assert checkpoints.newest(MODEL).record.best_loss == pytest.approx(unbroken.best_loss, rel=1e-3)
+    assert checkpoints.newest(MODEL).state.best_loss == pytest.approx(unbroken.best_loss, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +73,7 @@ def test_training_resumes_from_the_checkpoint(caplog):
 )
 def test_a_newer_format_is_refused_and_left_alone(name):
     (path,) = Path().glob(name)
-    newer = path.read_text().replace('"format": 1', '"format": 99').replace("format: 1", "format: 99")
+    newer = re.sub(r'(format"?: )\d+', r"\g<1>99", path.read_text())
     write(path, newer)
     with pytest.raises(OnevectorError, match=f"{path.name} has format 99.*Upgrade onevector"):
         stage("run", "run/config.yaml")
@@ -84,3 +87,22 @@ def test_newer_counts_and_checkpoints_are_refused():
     safetensors.torch.save_file({}, MODEL / checkpoints.LAST, {"format": "99"})
     with pytest.raises(OnevectorError, match="last.safetensors has format 99"):
         checkpoints.newest(MODEL)
+
+
+def test_the_prepared_folder_serves_as_data_and_its_training_text_is_checked(caplog):
+    source, target = Prepared(prepared_folder()).training_pair(3)
+    write("news.tsv", f"{source}\t{target}\nthe new one\tthe other one\n")
+    stage("run", "run/config.yaml", f"data.path={prepared_folder()}", "evaluate.other_tests.news.path=news.tsv")
+    assert "Already trained" in caplog.text and "1 of 2 news sentences also occur in training" in caplog.text
+
+
+def test_preparing_again_gives_the_same_training_data(caplog):
+    shutil.rmtree("cache")
+    stage("train", "run/config.yaml")
+    assert "Already trained" in caplog.text
+
+
+def test_stored_results_join_with_new_ones():
+    shutil.copytree("run", "old")
+    stage("evaluate", "run/config.yaml")
+    assert list(report([Path("old"), Path("run")], {}, Path("joined")).systems) == ["attention"]

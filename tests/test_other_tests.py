@@ -12,9 +12,11 @@ from onevector import OnevectorError
 from onevector.config import loading
 from onevector.config.schema import DataConfig, OtherTest
 from onevector.data.predefined import read_other_test
+from onevector.data.prepare import prepare
 from onevector.data.readers.generated import generate
 from onevector.evaluation.results import Results
-from onevector.pipeline.scoring import redraw
+from onevector.pipeline.reporting import redraw
+from onevector.runtime.progress import no_progress
 
 PAIRS = list(generate(30))
 NEWS = "evaluate.other_tests.news.path=news.tsv"
@@ -92,3 +94,11 @@ def test_its_path_is_found_beside_the_config():
     write_table(PAIRS, "project/news.tsv")
     experiment = loading.load(write("project/x.yaml", "evaluate: {other_tests: {news: {path: news.tsv}}}"))
     assert experiment.evaluate.other_tests["news"].path == "project/news.tsv"
+
+
+def test_it_is_checked_against_the_training_text(tiny, run_copy, caplog):
+    source, target = prepare(loading.load(tiny).data, no_progress).training_pair(0)
+    write_table([("a new sentence", "une phrase"), (source.upper(), target)])
+    stage("evaluate", tiny, NEWS)
+    leak = "1 of 2 news sentences also occur in training (the first is pair 2)"
+    assert leak in caplog.text and leak in (run_copy / "report.html").read_text()

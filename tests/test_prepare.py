@@ -35,7 +35,7 @@ def test_the_generated_language_reorders_agrees_and_reaches_60_words():
         assert re.match(f"(\\w+ )?{expected}", target)  # an adverb may come first
 
 
-def test_carved_splits_are_even_and_share_no_source_with_training():
+def test_held_out_splits_are_even_and_share_no_source_with_training():
     write_pairs("corpus/train", PAIRS + [(source.upper(), "another " + target) for source, target in PAIRS])
     data = prepared("corpus", **SMALL)
     assert Counter((data.lengths("test") - 1) // 20) == {0: 10, 1: 10, 2: 10}
@@ -46,7 +46,7 @@ def test_carved_splits_are_even_and_share_no_source_with_training():
     assert training | test | validation == {source for source, _ in PAIRS}
 
 
-def test_the_carve_ignores_the_order_of_the_corpus():
+def test_holding_out_ignores_the_order_of_the_corpus():
     write_pairs("a/train", PAIRS)
     write_pairs("b/train", PAIRS[::-1])
     assert prepared("a", **SMALL).sentences("test") == prepared("b", **SMALL).sentences("test")
@@ -105,7 +105,7 @@ def test_a_slipped_line_and_a_leak_are_warned_of():
     assert "1 of 2 test sentences also occur in training (the first is pair 2)" in leak
 
 
-def test_the_cache_follows_content_and_settings_and_mends_itself(caplog):
+def test_the_cache_follows_content_and_settings_and_repairs_itself(caplog):
     write_pairs("corpus/train", PAIRS[:200])
     first = prepared("corpus", **SMALL)
     tokens = first.folder / "train.tokens"

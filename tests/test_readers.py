@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from support import lines, read_corpus, write, write_pairs
 
 from onevector import OnevectorError
+from onevector.config.schema import DataConfig
+from onevector.data.readers.files import open_files
 from onevector.storage.text import read_lines
 
 PAIRS = [
@@ -131,7 +133,7 @@ def test_blank_lines_inside_keep_the_alignment():
         ({"train.en": "a\n", "train.fr": "a\n".encode("utf-16-le")}, "train.fr, line 1: not UTF-8"),
         ({"train.en": "a\rb\rc\r", "train.fr": "a\rb\rc\r"}, "bare CR"),
         ({"train.en": "a\n", "train.de": "a\n"}, "no partner in 'fr'"),
-        ({"train.en.gz": b"", "train.fr": "a\n"}, "train.en.gz is a broken archive"),
+        ({"train.en.gz": b"", "train.fr": "a\n"}, "train.en.gz has 0 lines"),
         ({"train.en.gz": gzip.compress(b"abc\n" * 99)[:-9], "train.fr": "a\n" * 99}, "train.en.gz is a broken"),
         ({"train.en.xz": lzma.compress(b"abc\n" * 99)[:-20], "train.fr": "a\n" * 99}, "train.en.xz is a broken"),
         ({"train-1.jsonl": '{"en": "a", "fr": "b"}\n', "train-2.jsonl": ""}, "train-2.jsonl is empty"),
@@ -157,9 +159,14 @@ def test_a_broken_corpus_names_the_file_line_and_remedy(files, message):
         read_corpus("corpus")
 
 
-def test_the_order_of_unnamed_columns_is_said(caplog):
-    read_corpus(write("a.tsv", "7\tone\tun\n"))
-    assert "column 2 is read as 'en' and column 3 as 'fr'" in caplog.text
+def test_the_order_of_unnamed_columns_is_said():
+    stream = open_files(write("a.tsv", "7\tone\tun\n"), DataConfig()).read()["train"]
+    assert list(stream.pairs) == [("one", "un")]
+    assert stream.notes.columns == ["a.tsv has no header: column 2 is read as 'en' and column 3 is read as 'fr'"]
+
+
+def test_an_archive_that_was_unpacked_but_kept_its_name_is_read():
+    assert read_corpus(write("a.tsv.gz", tabbed(PAIRS))) == CLEAN
 
 
 def test_columns_settle_an_ambiguous_table():

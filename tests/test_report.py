@@ -12,11 +12,11 @@ from test_scoring import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
 from onevector.evaluation.results import Results
-from onevector.pipeline.scoring import redraw
+from onevector.pipeline.reporting import redraw
 from onevector.report.findings import caveats
-from onevector.report.sections import NAMES, sections
+from onevector.report.sections import file_names, sections
 
-ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%"]
+ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%", "[ours]"]
 ODD_SENTENCE = '</dd><img src="x" onerror="alert(1)"> & more'
 
 
@@ -59,7 +59,9 @@ def test_odd_names_stay_text_in_plots_and_tables(odd_report):
         assert {row["System"] for row in csv.DictReader(file)} == set(ODD_NAMES) - {"=1+1"} | {"'=1+1"}
     assert r"a\|b \& 100%" in (odd_report / "tables/bleu-by-length.md").read_text()
     latex = (odd_report / "tables/bleu-by-length.tex").read_text()
-    assert all(part in latex for part in (r"\_hidden", r"\& 100\%", r"\$\textbackslash{}frac\{a\$", r"95\%"))
+    assert all(
+        part in latex for part in (r"\_hidden", r"\& 100\%", r"\$\textbackslash{}frac\{a\$", r"95\%", "\n{[}ours{]} &")
+    )
 
 
 def test_odd_names_and_sentences_stay_text_on_the_page(odd_report, visit):
@@ -90,9 +92,9 @@ def test_the_page_fits_a_phone_and_its_attention_map_responds(finished, visit):
 
 def test_own_examples_replace_corpus_text(tiny, run_copy):
     assert "reference</dt>" in (run_copy / "report.html").read_text()
-    onevector.run(tiny, {"evaluate.examples": ["a <b> of my own"]}, out=run_copy)
+    onevector.run(tiny, {"evaluate.examples": ["a <i> of my own"]}, out=run_copy)
     page = (run_copy / "report.html").read_text()
-    assert "reference</dt>" not in page and page.count('class="example"') == 1 and "<b>" not in page
+    assert "reference</dt>" not in page and page.count('class="example"') == 1 and "<i>" not in page
 
 
 def test_an_empty_bucket_is_a_gap_in_the_line():
@@ -120,12 +122,12 @@ def test_the_width_caption_follows_the_numbers(wide_reach, verdict):
     for system, width in zip(results.systems.values(), (16, 64), strict=True):
         system.encoder, system.attention, system.width = "lstm", "none", width
     (section,) = [section for section in sections(results) if section.name == "width"]
-    assert verdict in section.findings[0]
+    assert verdict in section.conclusion
 
 
 def test_redrawing_gives_the_same_files(run_copy):
     def drawn():
-        return {path: path.read_bytes() for path in run_copy.glob("*/*.*") if path.stem in NAMES}
+        return {path: path.read_bytes() for path in run_copy.glob("*/*.*") if path.stem in file_names()}
 
     before, page = drawn(), (run_copy / "report.html").read_bytes()
     shutil.rmtree(run_copy / "figures")

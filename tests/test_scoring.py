@@ -1,8 +1,10 @@
 import codecs
 import random
+import shutil
 import subprocess
 import sys
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,9 +19,10 @@ from onevector.config.schema import ScoreConfig
 from onevector.data.readers.generated import generate
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.buckets import buckets_of
-from onevector.evaluation.counts import Counts, SentenceStats, bleu, chrf
-from onevector.evaluation.results import summarise
-from onevector.report.findings import findings
+from onevector.evaluation.counts import Counter
+from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
+from onevector.evaluation.summary import summarise
+from onevector.report.findings import caveats, findings
 
 SOURCES, REFERENCES = map(list, zip(*generate(400), strict=True))
 
@@ -35,18 +38,18 @@ def score(sources=SOURCES, references=REFERENCES, options=None, **outputs):
 
 
 def summary(seeds=(), sources=SOURCES, references=REFERENCES, capped=None, **outputs):
-    counter, lengths = SentenceStats(references, "", None), np.array([len(source.split()) for source in sources])
-    systems = {name: np.stack([counter.count(text, capped) for text in texts]) for name, texts in outputs.items()}
-    counts = Counts(lengths, systems, "words", counter.signatures, list(seeds))
-    return summarise(counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
+    counter = Counter(sources, [references], "words", "13a")
+    for name, texts in outputs.items():
+        counter.add(name, texts, [capped] * len(texts), seeds)
+    return summarise(counter.counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
 
 
-def assert_buckets_equal_sacrebleu(system, sources, references, outputs):
+def assert_buckets_equal_sacrebleu(system, sources, references, outputs, *more):
     for bucket in system["buckets"]:
         rows = [i for i, s in enumerate(sources) if bucket["lo"] <= len(s.split()) <= (bucket["hi"] or 1e9)]
         assert bucket["n"] == len(rows)
         if rows:
-            subset = [outputs[i] for i in rows], [[references[i] for i in rows]]
+            subset = [outputs[i] for i in rows], [[each[i] for i in rows] for each in (references, *more)]
             expected = sacrebleu.corpus_bleu(*subset)
             assert (bucket["bleu"], bucket["length_ratio"]) == pytest.approx((expected.score, expected.ratio))
             assert bucket["chrf"] == pytest.approx(sacrebleu.corpus_chrf(*subset).score)
@@ -72,12 +75,12 @@ def test_the_wmt14_systems(corpora):
 WORDS = st.lists(st.sampled_from(["a", "b", "ab.", "𝄞"]), max_size=7).map(" ".join)
 
 
-@given(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=4))
-def test_scores_from_counts_are_sacrebleus_even_when_sparse(pairs):
-    outputs, references = map(list, zip(*pairs, strict=True))
-    counts = SentenceStats(references, "", None).count(outputs)
-    assert bleu(counts.sum(0)) == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
-    assert chrf(counts.sum(0)) == pytest.approx(sacrebleu.corpus_chrf(outputs, [references]).score)
+@given(st.lists(st.tuples(WORDS, WORDS, WORDS, WORDS), min_size=1, max_size=4), st.integers(1, 3))
+def test_scores_from_counts_are_sacrebleus_even_when_sparse(rows, count):
+    outputs, *references = map(list, list(zip(*rows, strict=True))[: 1 + count])
+    counts = SentenceStats(references, "13a").count(outputs)
+    assert bleu(counts.sum(0)) == pytest.approx(sacrebleu.corpus_bleu(outputs, references).score)
+    assert chrf(counts.sum(0)) == pytest.approx(sacrebleu.corpus_chrf(outputs, references).score)
 
 
 @given(st.sets(st.integers(1, 90), min_size=1), st.lists(st.integers(0, 200), min_size=1))
@@ -148,7 +151,7 @@ def test_retention_the_paired_test_and_their_findings():
     assert retention.value == pytest.approx(buckets[2].bleu / buckets[0].bleu)
     assert results.comparisons[0].retention.significant and results.comparisons[0].retention.ci[0] > 0
     said = findings(results)
-    assert ["no clear loss" in line for line in said[:2]] == [False, True] and "at the floor" in said[2]
+    assert ["no clear loss" in line for line in said[:2]] == [False, True] and "too weak to judge" in said[2]
     assert "Retention is higher for steady than for fading" in said[3]
 
 
@@ -201,3 +204,149 @@ def test_the_command_flags_sparse_buckets_and_rebuckets_without_the_text(tmp_pat
 def test_score_does_not_write_over_an_experiment(run_copy):
     with pytest.raises(OnevectorError, match="would be written over"):
         score(options={"out": run_copy}, a=REFERENCES)
+
+
+def test_several_references_equal_sacrebleu_in_every_bucket():
+    first, second = (
+        spoil(REFERENCES, lambda _: 0.2, 1),
+        [line[: len(line) * 3 // 4] for line in spoil(REFERENCES, lambda _: 0.2, 2)],
+    )
+    outputs = [line[: len(line) * 7 // 8] for line in REFERENCES]
+    for name, text in (("src", SOURCES), ("r1", first), ("r2", second), ("out", outputs)):
+        write(name, lines(text))
+    assert (
+        cli("score", "--source", "src", "--reference", "r1", "--reference", "r2", "a=out", "--out", "o").returncode == 0
+    )
+    results = read_results("o")
+    assert_buckets_equal_sacrebleu(results["systems"]["a"], SOURCES, first, outputs, second)
+    assert results["signature"].startswith("nrefs:2")
+    for references in ([first, second], ["r1", Path("r2")]):
+        assert onevector.score(SOURCES, references, {"a": outputs})["systems"] == results["systems"]
+
+
+def test_lists_of_strings_score_as_their_files_do():
+    outputs = spoil(REFERENCES, lambda _: 0.3)
+    assert onevector.score(SOURCES, REFERENCES, {"a": outputs})["systems"] == score(a=outputs)["systems"]
+    with pytest.raises(OnevectorError, match="the system a has 399 lines but the reference has 400"):
+        onevector.score(SOURCES, REFERENCES, {"a": outputs[1:]})
+    with pytest.raises(OnevectorError, match="must be a file or a list of strings"):
+        onevector.score(SOURCES, REFERENCES, {"a": [None] * 400})
+
+
+@pytest.mark.parametrize("file", ["src", "ref", "a.out"])
+@pytest.mark.parametrize(
+    ("spell", "message"),
+    [
+        (lambda text: ["<doc>", *(f'  <seg id="1">{line}</seg>' for line in text), "</doc>"], ", line 2: this is SGML"),
+        (lambda text: [f"{line}\t{line}" for line in text], ": most lines hold a tab"),
+    ],
+)
+def test_markup_and_columns_are_refused(file, spell, message):
+    score(a=REFERENCES)
+    write(file, lines(spell(REFERENCES)))
+    with pytest.raises(OnevectorError, match=file + message):
+        onevector.score("src", "ref", {"a": "a.out"})
+
+
+@pytest.mark.parametrize(
+    ("outputs", "warning"),
+    [
+        ([line.replace("os ", "@@ os ") for line in REFERENCES], "subword pieces"),
+        ([f"\u2581{line}".replace(" ", " \u2581") for line in REFERENCES], "subword pieces"),
+        ([f"{line} ." for line in REFERENCES], "tokenised text"),
+        (sorted(REFERENCES, key=len), "misaligned"),
+        (REFERENCES[1:] + REFERENCES[:1], "misaligned"),
+    ],
+)
+def test_suspect_outputs_are_scored_as_they_are_with_a_warning(outputs, warning, caplog):
+    results = score(plain=REFERENCES, odd=outputs)
+    (stored,) = results["warnings"]
+    assert warning in stored and stored.startswith("odd.out") and stored in caplog.text
+    assert results["systems"]["odd"]["bleu"] == pytest.approx(
+        sacrebleu.corpus_bleu(outputs, [REFERENCES], force=True).score
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "tokenizer"),
+    [
+        ("แมวนอนอยู่ในสวน", "char"),
+        ("ឆ្មាដេកក្នុងសួន", "char"),
+        ("ແມວນອນຢູ່ສວນ", "char"),
+        ("ကြောင်အိပ်နေသည်", "char"),
+        ("隻貓喺花園瞓緊覺", "zh"),
+    ],
+)
+def test_scripts_without_spaces_are_measured_and_scored_in_characters(text, tokenizer):
+    results = score([text], [text], a=[text])
+    assert (results["unit"], results["systems"]["a"]["bleu"]) == ("characters", pytest.approx(100))
+    assert f"tok:{tokenizer}" in results["signature"]
+
+
+@pytest.mark.parametrize("kept", ["models/attention", "models/attention/seed-1"])
+def test_score_refuses_a_folder_that_holds_models(kept, finished):
+    shutil.copytree(finished / kept, "out/" + kept.removesuffix("models/attention/seed-1"))
+    with pytest.raises(OnevectorError, match="holds an experiment or its models"):
+        score(options={"out": "out"}, a=REFERENCES)
+
+
+def test_the_floor_is_what_other_sentences_of_like_length_score():
+    copier, parrot = summary(copier=[REFERENCES], parrot=[[REFERENCES[0]] * 400]).systems.values()
+    assert all(0 < bucket.floor < 5 and bucket.bleu == pytest.approx(100) for bucket in copier.buckets[:3])
+    assert parrot.floor == pytest.approx(parrot.bleu)  # it knows nothing of its source
+    repeated = summary((), ["a b"] * 4 + ["c d"], ["w x y z"] * 4 + ["p q r s"], a=[["w x y z"] * 4 + ["p q r s"]])
+    assert repeated.systems["a"].floor == 0
+
+
+def test_with_several_seeds_the_retention_is_the_ratio_of_the_scores_beside_it():
+    seeds = [spoil(REFERENCES, lambda s: len(s.split()) / 100), spoil(REFERENCES, lambda _: 0.5)]
+    system = summary([1, 2], a=seeds).systems["a"]
+    assert system.retention.value == pytest.approx(system.retention.long.bleu / system.retention.short.bleu)
+    assert abs(system.retention.value - np.mean([curve.retention.value for curve in system.seeds.values()])) > 0.05
+
+
+def test_a_comparison_is_withheld_when_a_side_is_too_weak_or_too_thin():
+    weak = summary(weak=[spoil(REFERENCES, lambda s: 0.7 + len(s.split()) / 250)], good=[REFERENCES])
+    rows = [i for i, source in enumerate(SOURCES) if len(source.split()) <= 40]
+    rows += [i for i, source in enumerate(SOURCES) if len(source.split()) > 40][:32]
+    sources, references = [SOURCES[i] for i in rows], [REFERENCES[i] for i in rows]
+    thin = summary(
+        (), sources, references, fading=[spoil(references, lambda s: len(s.split()) / 100)], good=[references]
+    )
+    for results, reason in ((weak, "weak is too weak"), (thin, "too few sentences (32 of 41-60 words")):
+        (pair,) = results.comparisons
+        assert pair.retention.ci[0] > 0 and not pair.retention.significant
+        assert "not compared" in findings(results)[-1] and reason in findings(results)[-1]
+
+
+def test_a_wide_interval_means_too_little_data():
+    results = summary(a=[REFERENCES])
+    results.systems["a"].retention.ci = [0.42, 1.08]
+    assert findings(results)[0].endswith("(95%: 0.42 to 1.08): too little data to tell.")
+
+
+@pytest.mark.parametrize(("sizes", "even"), [((159, 166, 6), False), ((50, 50, 50), True)])
+def test_drawn_evenly_is_said_only_of_even_buckets(sizes, even):
+    sources = [length * "w " for length, size in zip((5, 25, 45), sizes, strict=True) for _ in range(size)]
+    results = summary((), sources, REFERENCES[: len(sources)], a=[REFERENCES[: len(sources)]])
+    results.equal_buckets = True
+    assert ("drawn evenly" in " ".join(caveats(results))) == even
+
+
+def test_each_bucket_has_a_paired_interval_and_a_leader():
+    early, late = (
+        spoil(REFERENCES, lambda s, long=long: 0.5 * ((len(s.split()) > 20) == long)) for long in (True, False)
+    )
+    results = summary(early=[early], late=[late], twin=[late])
+    assert [(gain.value > 0, gain.significant) for gain in results.comparisons[0].buckets[:3]] == [
+        (False, True),
+        (True, True),
+        (True, True),
+    ]
+    assert [lead and (lead.system, lead.bleu.significant) for lead in results.leaders] == [
+        ("early", True),
+        ("late", False),
+        ("late", False),
+        None,
+        ("late", False),
+    ]

@@ -2,15 +2,14 @@ import itertools
 
 import pytest
 import torch
-from support import small_model
+from support import ENCODERS, small_model
 from torch.testing import assert_close
 
 from onevector import OnevectorError
-from onevector.config.parts import BUILT_IN
 from onevector.config.schema import TokenizerConfig
 from onevector.data.readers.generated import generate
 from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
-from onevector.inference.search import ModelStepper, _best_continuations, beam_search, output_cap
+from onevector.inference.search import ModelStepper, beam_search, output_cap
 from onevector.inference.translator import Translator
 
 PAIRS = list(generate(200))
@@ -29,7 +28,7 @@ def lively_model(vocabulary, **settings):
     """An untrained model whose outputs vary in content and length."""
     model = small_model(vocabulary, **settings)
     for parameter in model.parameters():
-        parameter.normal_(std=0.7)
+        parameter.data.normal_(std=0.7)
     return model
 
 
@@ -38,7 +37,7 @@ def translator(**settings):
 
 
 def rescore(model, source, tokens, penalty=1.0):
-    log_probs = model.logits(model(source, torch.tensor([[START, *tokens]]))).log_softmax(-1)[0]
+    log_probs = model(source, torch.tensor([[START, *tokens]])).log_softmax(-1)[0]
     return log_probs[range(len(tokens) + 1), [*tokens, END]].sum().item() / (len(tokens) + 1) ** penalty
 
 
@@ -53,18 +52,10 @@ def test_a_wide_beam_equals_exhaustive_search(penalty, feeding):
         assert found.score == pytest.approx(rescore(model, source, found.tokens, penalty), abs=1e-4)
 
 
-@pytest.mark.parametrize("vocabulary", [3, 64, 1001])
-def test_narrowing_the_field_loses_no_continuation(vocabulary):
-    scores, log_probs = torch.randn(50, 5), torch.randn(50, 5, vocabulary)
-    expected = (scores[..., None] + log_probs).flatten(1).topk(5)
-    best, parents, tokens = _best_continuations(scores, log_probs, 5)
-    assert torch.equal(best, expected.values) and torch.equal(parents * vocabulary + tokens, expected.indices)
-
-
 def test_width_one_is_greedy():
     model, source, tokens = lively_model(12, attention="dot"), torch.tensor([[5, 6, 7, END]]), [START]
     while len(tokens) <= 10 and tokens[-1] != END:
-        logits = model.logits(model(source, torch.tensor([tokens])))[0, -1]
+        logits = model(source, torch.tensor([tokens]))[0, -1]
         tokens.append(max([UNKNOWN, *range(END, 12)], key=lambda token: logits[token]))
     (found,) = beam_search(ModelStepper(model, source), torch.tensor([10]), 1)
     assert found.tokens == [token for token in tokens[1:] if token != END]
@@ -82,7 +73,7 @@ def test_the_attention_map_is_the_winners():
     model = translator(attention="dot", input_feeding=True)
     sentence = next(s for s in SHORT if model.search([s], 1)[0].tokens[:1] != model.search([s], 5)[0].tokens[:1])
     found, seen, layer = model.attention(sentence), [], model.model.decoder.attention
-    layer.register_forward_hook(lambda _, inputs, __: seen.append(layer.weights(inputs[0], inputs[1], inputs[3])))
+    layer.register_forward_hook(lambda _, __, output: seen.append(output[1]))
     winner = model.search([sentence], 5)[0].tokens
     seen.clear()
     stepper = ModelStepper(model.model, torch.tensor([[*TOKENIZER.source.encode([sentence])[0], END]]))
@@ -120,7 +111,7 @@ def test_a_banned_token_is_never_written():
     assert UNKNOWN not in beam_search(Copier([UNKNOWN, 5, END] * 4), torch.tensor([9]), 2, 1, [UNKNOWN])[0].tokens
 
 
-@pytest.mark.parametrize("encoder", BUILT_IN)
+@pytest.mark.parametrize("encoder", ENCODERS)
 def test_positions_never_run_out(encoder):
     model = Translator(small_model(len(TOKENIZER.target), encoder={"name": encoder}, attention="dot"), TOKENIZER)
     (found,) = model.search(["the " * 300], beam=1)
@@ -132,3 +123,26 @@ def test_misuse_of_the_translator_is_explained():
         translator().translate("one string")
     with pytest.raises(OnevectorError, match="single-vector"):
         translator().attention("the dog")
+
+
+def test_the_summary_vectors_are_the_encoders():
+    model, sentences = translator(), ["the dog", "", "one old cat sees the dog"]
+    vectors = model.encode(sentences)
+    ids = torch.tensor([[*TOKENIZER.source.encode(sentences)[0], END]])
+    assert vectors.shape == (3, 16)
+    assert_close(torch.from_numpy(vectors[:1]), model.model.encode(ids).summary)
+
+
+def test_text_outside_the_vocabulary_is_named(caplog):
+    translator().translate(["the dog"])
+    assert not caplog.text
+    translator().translate(["the dog €", "Ж €"])
+    assert "cannot represent '€', 'Ж'." in caplog.text
+
+
+def test_an_attention_map_draws_itself_with_text_as_text():
+    found = translator(attention="dot").attention("the dog")._replace(translation="<b>")
+    axes = found.plot().axes[0]
+    assert (axes.images[0].get_array() == found.weights).all()
+    assert [label.get_text() for label in axes.get_xticklabels()] == [token.strip() for token in found.source]
+    assert "<img" in found._repr_html_() and "&lt;b&gt;" in found._repr_html_()

@@ -1,23 +1,23 @@
 """Each measurement on a case whose answer is known."""
 
 import random
-from functools import partial
+from importlib import import_module
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
-from support import small_model
+from support import component, small_model
 from test_scoring import REFERENCES, summary
 from torch import nn
 
 from onevector import Encoded, Encoder
-from onevector.config.schema import EncoderConfig
-from onevector.evaluation.counts import SentenceStats
-from onevector.evaluation.measurements import Joined, PathLength, Studies
-from onevector.registry.lookup import build_encoder
-from onevector.report.sections import sections
+from onevector.config.schema import Study
+from onevector.report.sections import file_names, sections
 from onevector.report.sections.cost import slope
-from onevector.report.style import render
+from onevector.report.sections.joined import Joined
+from onevector.report.sections.path import PathLength
+from onevector.report.style import make_figure, styling
 from onevector.studies import cost, joined, loss, path, probe
 
 CPU = torch.device("cpu")
@@ -31,15 +31,18 @@ def sentences(count, shortest, longest, words=30):
 def finding(**study):
     """What the report says of these numbers, once it has drawn them."""
     results = summary(a=[REFERENCES])
-    results.systems["a"].studies = Studies(**study)
+    results.systems["a"].studies = {name: numbers.model_dump() for name, numbers in study.items()}
     section = sections(results)[-1]
-    assert [section.name] == list(study) and render(section.draw, section.height) and section.table.files()
-    return " ".join(section.findings)
+    assert [section.name] == list(study) and section.tables[section.name].files() and section.conclusion
+    for size in ("page", "column"):
+        with styling(size):
+            assert make_figure(section.draw, section.height, size).axes
+    return " ".join([*section.findings, section.conclusion])
 
 
 def joins_of(translate):
     pairs = [(text, text) for text in (" ".join(map(str, ids)) for ids in sentences(50, 6, 6))]
-    return joined.measure(translate, pairs, partial(SentenceStats, language="", tokenize=None), "words", 50)
+    return joined.measure(translate, pairs, "13a", "words", 50)
 
 
 def test_joining_costs_a_perfect_copier_nothing():
@@ -69,7 +72,6 @@ def test_a_model_that_ignores_its_source_loses_nothing_by_a_swap():
 def test_a_perfect_copier_has_no_loss_until_its_source_is_swapped():
     model = small_model()
     model.forward = lambda source, previous: 20.0 * nn.functional.one_hot(source, 30)
-    model.logits = lambda outputs: outputs
     pairs = [([4, 5], [4, 5], 2), ([6, 5], [6, 5], 2), ([6, 5], [6, 5], 2), ([7], [7], 1)]
     (row,) = loss.measure(model, pairs).lengths
     assert (row.length, row.n, row.tokens) == (2, 2, 6)
@@ -133,11 +135,11 @@ def test_finite_differences_expose_a_wrong_gradient():
     ],
 )
 def test_steps_follow_the_reading_direction(options, steps):
-    assert build_encoder(EncoderConfig(**options), 4, 4).steps_to_summary(5).tolist() == steps
+    assert component("lstm", **options).build(4, 4).steps_to_summary(5).tolist() == steps
 
 
 def cost_of(lengths, name, **options):
-    return cost.measure(build_encoder(EncoderConfig(name=name, **options), 4, 8), 4, CPU, lengths)
+    return cost.measure(component(name, **options).build(4, 8), 4, CPU, lengths)
 
 
 def test_depth_is_linear_logarithmic_and_constant_and_state_is_counted():
@@ -175,3 +177,33 @@ def test_quadratic_memory_is_measured_and_a_failure_ends_the_series():
     assert measured.lengths[0].peak_bytes == pytest.approx(2 * 4 * 1024**2, rel=0.05)  # the matrix and its gradient
     assert slope(measured, lambda row: row.peak_bytes) == pytest.approx(2, abs=0.05)
     assert "at 4,096 tokens it raises RuntimeError: out of memory" in finding(cost=measured)
+
+
+def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_is_slow():
+    def made_up(seconds, depth, streams):
+        rows = [
+            {"tokens": n, "forward_seconds": seconds(n), "backward_seconds": 0, "peak_bytes": n, "depth": depth(n)}
+            | {"carried": 8 if streams else n}
+            for n in (1024, 2048)
+        ]
+        return {"cost": {"device": "A CPU", "streams": streams, "lengths": rows}}
+
+    results = summary(lstm=[REFERENCES], gru=[REFERENCES], transformer=[REFERENCES])
+    studies = (
+        made_up(int, int, True),
+        made_up(lambda n: 13 * n, int, True),
+        made_up(lambda n: n * n, lambda _: 9, False),
+    )
+    for (name, system), study in zip(results.systems.items(), studies, strict=True):
+        system.encoder, system.studies = name, study
+    section = sections(results)[-1]
+    assert (
+        "lstm 2,048 and gru 2,048, against transformer 9" in section.conclusion
+        and "lstm 8 and gru 8" in section.conclusion
+    )
+    assert "GRU takes 13 times as long" in section.findings[-1] and "fused kernel" in section.findings[-1]
+
+
+@pytest.mark.parametrize("name", get_args(Study))
+def test_a_studys_one_registration_finds_both_its_files(name):
+    assert callable(import_module(f"onevector.studies.{name}").study) and name in file_names()

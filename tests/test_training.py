@@ -13,8 +13,8 @@ from onevector.config import loading
 from onevector.config.schema import TrainConfig
 from onevector.storage.model_folder import ModelMetadata
 from onevector.training import checkpoints, datamodule
-from onevector.training.callbacks import Keeper
-from onevector.training.module import TranslationModule, learning_rate
+from onevector.training.callbacks import Progress
+from onevector.training.module import TranslationModule, rate_factor
 
 ONE_MODEL = "models={attention: {attention: dot}}"
 FOLDER = Path("run", ATTENTION)
@@ -24,17 +24,17 @@ class Stop(Exception):
     pass
 
 
-def train_until(step, tiny, monkeypatch):
-    original = Keeper.on_train_batch_end
+def train_until(step, tiny, monkeypatch, *overrides):
+    original = Progress.on_train_batch_end
 
-    def stop(keeper, *arguments):
-        original(keeper, *arguments)
-        if keeper.module.step == step:
+    def stop(callback, trainer, module, *arguments):
+        original(callback, trainer, module, *arguments)
+        if module.step == step:
             raise Stop
 
     with monkeypatch.context() as patch, pytest.raises(Stop):
-        patch.setattr(Keeper, "on_train_batch_end", stop)
-        stage("train", tiny, ONE_MODEL, "train.checkpoint_seconds=0")
+        patch.setattr(Progress, "on_train_batch_end", stop)
+        stage("train", tiny, ONE_MODEL, "train.checkpoint_seconds=0", *overrides)
 
 
 def assert_equals_unbroken(finished):
@@ -85,14 +85,14 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tiny, finished, monkeypatch
     with monkeypatch.context() as patch, pytest.raises(OnevectorError, match="No space left.*Free some space"):
         patch.setattr(os, "fsync", fsync)
         stage("train", tiny, ONE_MODEL)
-    assert checkpoints.newest(FOLDER).record.step == 7 and not list(FOLDER.rglob(".*partial"))
+    assert checkpoints.newest(FOLDER).state.step == 7 and not list(FOLDER.rglob(".*partial"))
     stage("train", tiny, ONE_MODEL)
     assert_equals_unbroken(finished)
 
 
 def test_a_diverged_loss_stops_with_advice_and_keeps_the_checkpoint(tiny, monkeypatch):
-    step = TranslationModule.training_step
-    monkeypatch.setattr(TranslationModule, "training_step", lambda m, b: step(m, b) * (1 if m.step < 6 else torch.nan))
+    loss = TranslationModule.summed_loss
+    monkeypatch.setattr(TranslationModule, "summed_loss", lambda m, b: loss(m, b) * (1 if m.step < 6 else torch.nan))
     with pytest.raises(OnevectorError, match="diverged.*step 5 is kept.*Lower train.learning_rate"):
         stage("train", tiny, ONE_MODEL)
     assert all(tensor.isfinite().all() for tensor in checkpoints.newest(FOLDER).weights.values())
@@ -100,9 +100,11 @@ def test_a_diverged_loss_stops_with_advice_and_keeps_the_checkpoint(tiny, monkey
 
 
 def test_models_share_batches_which_reshuffle_and_follow_the_seed(tiny, monkeypatch):
-    seen, build = [], datamodule.TranslationData.training_batch
+    seen, build = [], datamodule.TranslationDataModule.training_batch
     monkeypatch.setattr(
-        datamodule.TranslationData, "training_batch", lambda d, s, rows: seen.append(rows.tolist()) or build(d, s, rows)
+        datamodule.TranslationDataModule,
+        "training_batch",
+        lambda d, s, rows: seen.append(rows.tolist()) or build(d, s, rows),
     )
     settings = "data.max_pairs=24", "train.curriculum=null", "train.steps=40", "train.validate_every=40", "seeds=[1,2]"
     stage("train", tiny, *settings)
@@ -115,10 +117,10 @@ def test_models_share_batches_which_reshuffle_and_follow_the_seed(tiny, monkeypa
 
 def test_the_model_dir_keeps_the_best_weights_and_not_the_last(tiny, monkeypatch):
     losses = {5: 2.0, 10: 1.0, 12: 3.0}
-    monkeypatch.setattr(TranslationModule, "take_mean_loss", lambda module, name: losses[module.step])
+    monkeypatch.setattr(TranslationModule, "on_validation_epoch_end", lambda m: m.log("val_loss", losses[m.step]))
     stage("train", tiny, ONE_MODEL)
     at_ten = checkpoints.load(FOLDER / checkpoints.PREVIOUS)
-    assert at_ten.record.step == ModelMetadata.read(FOLDER).outcome.best_step == 10
+    assert at_ten.state.step == ModelMetadata.read(FOLDER).outcome.best_step == 10
     torch.testing.assert_close(onevector.load(FOLDER, device="cpu").model.state_dict(), at_ten.weights)
 
 
@@ -130,7 +132,9 @@ def test_csv_and_tensorboard_logs(finished):
 
 def test_the_rate_warms_up_holds_and_decays():
     config = TrainConfig(steps=100, warmup_steps=10, decay_share=0.4, learning_rate=2)
-    assert [learning_rate(config, step) for step in (0, 9, 60, 80, 99)] == pytest.approx([0.2, 2, 2, 1, 0.05])
+    assert [2 * rate_factor(config, step) for step in (0, 9, 60, 80, 99, 150)] == pytest.approx(
+        [0.2, 2, 2, 1, 0.05, 0.05]
+    )
 
 
 def test_attention_learns_the_generated_language():
@@ -138,11 +142,51 @@ def test_attention_learns_the_generated_language():
     assert stage("run", loading.find("demo"), *settings).systems["attention"].bleu > 80
 
 
-@pytest.mark.parametrize("extra", ["train.precision=bf16-mixed", "train.sampled_softmax={negatives: 5}"])
-def test_other_ways_to_train_give_about_the_same_loss(extra, tiny, finished):
-    stage("train", tiny, ONE_MODEL, extra)
-    ours, usual = (ModelMetadata.read(folder).outcome.history[-1] for folder in (FOLDER, finished / ATTENTION))
-    assert ours != usual and ours["validation_loss"] == pytest.approx(usual["validation_loss"], rel=0.02)
+def test_a_single_vector_learns_to_translate_short_sentences():
+    settings = ["train.steps=400", "train.threads=1", "data.max_pairs=20000", "train.max_length=10", "models={one: {}}"]
+    held_out = "data.held_out={buckets: [10], test: 60, validation: 10}"
+    system = stage("run", loading.find("demo"), *settings, held_out).systems["one"]
+    assert system.attention == "none" and system.bleu > 60 and system.floor < 5
+
+
+LEARNING = "train.steps=80", "train.learning_rate=0.02", "train.validate_every=80", "train.max_length=12"
+
+
+@pytest.fixture(scope="module")
+def loss_before_and_after(tiny):
+    """With a rate too small to learn anything, and with the usual settings."""
+    found = []
+    for name, rate in (("unlearned", "1e-12"), ("learned", "0.02")):
+        stage("train", tiny, ONE_MODEL, *LEARNING, f"train.learning_rate={rate}", out=tiny.parent / name)
+        found.append(ModelMetadata.read(tiny.parent / name / ATTENTION).outcome.history[-2]["train_loss"])
+    return found
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "train.precision=bf16-mixed",
+        "train.precision=16-mixed",
+        "train.sampled_softmax={negatives: 5}",
+        "train.fast_path=false",
+    ],
+)
+def test_other_ways_to_train_learn_about_as_much(extra, tiny, loss_before_and_after):
+    stage("train", tiny, ONE_MODEL, *LEARNING, extra)
+    before, usual = loss_before_and_after
+    ours = ModelMetadata.read(FOLDER).outcome.history[-2]["train_loss"]
+    assert ours != usual and before - ours == pytest.approx(before - usual, rel=0.2) and before - ours > 0.5
+
+
+def test_16_mixed_scales_the_loss_clips_unscaled_gradients_and_resumes_exactly(tiny, monkeypatch):
+    norms, clip = [], torch.nn.utils.clip_grad_norm_
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *arguments: norms.append(clip(*arguments)))
+    stage("train", tiny, ONE_MODEL, "train.precision=16-mixed", out="unbroken")
+    assert min(norms) < 10
+    train_until(7, tiny, monkeypatch, "train.precision=16-mixed")
+    stage("train", tiny, ONE_MODEL, "train.precision=16-mixed")
+    resumed, unbroken = (checkpoints.newest(Path(out, ATTENTION)).state.scaler for out in ("run", "unbroken"))
+    assert resumed == unbroken and resumed["scale"] > 1000 and weights_of("run") == weights_of("unbroken")
 
 
 def test_the_2015_paper_runs_at_a_reduced_size():

@@ -1,20 +1,30 @@
 """See the encoder bottleneck. The names in `__all__` are the public API; all else may change."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from onevector.api import load, run, score
+from onevector.api import build, load, plot, run, score
 from onevector.errors import OnevectorError
 
 if TYPE_CHECKING:
     from onevector.models.encoders.base import Encoded, Encoder
+    from onevector.models.memory import Memory, MemoryOutput
+    from onevector.training.module import TranslationModule
 
-__all__ = ["Encoded", "Encoder", "OnevectorError", "load", "run", "score"]
+__all__ = ["Encoded", "Encoder", "Memory", "MemoryOutput", "OnevectorError", "TranslationModule"]
+__all__ += ["build", "load", "plot", "run", "score"]
+
+# These need torch, which `--help`, `score` and `report` do without.
+_LAZY = {
+    "Encoded": "models.encoders.base",
+    "Encoder": "models.encoders.base",
+    "Memory": "models.memory",
+    "MemoryOutput": "models.memory",
+    "TranslationModule": "training.module",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # These two need torch, which `--help`, `score` and `report` do without.
-    if name in ("Encoded", "Encoder"):
-        from onevector.models.encoders import base
-
-        return getattr(base, name)
+    if name in _LAZY:
+        return getattr(import_module(f"onevector.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'onevector' has no attribute {name!r}")

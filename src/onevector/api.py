@@ -1,66 +1,94 @@
 """The Python API. Imports wait inside the functions, so that only what needs torch pays for it."""
 
-import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from onevector.errors import OnevectorError, suggest
+
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from onevector.inference.translator import Translator
+    from onevector.training.datamodule import TranslationDataModule
+    from onevector.training.module import TranslationModule
 
 AnyPath = str | PathLike[str]
+Lines = AnyPath | Sequence[str]  # a file, or its lines
+Overrides = Sequence[str] | Mapping[str, Any]
 Span = tuple[int, int | None]
 
 
 def run(
     experiment: AnyPath = "demo",
-    overrides: Sequence[str] | Mapping[str, Any] = (),
+    overrides: Overrides = (),
     *,
     out: AnyPath | None = None,
     overwrite: bool = False,
+    retrain: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Run all four stages of a YAML file or bundled experiment, and return the content of results.json.
+    """Run all four stages of a YAML file, a bundled experiment or a run's folder. Returns the content of results.json.
 
     `overrides` is `["train.steps=100"]` or `{"train.steps": 100}`. `out` defaults to runs/NAME.
     """
     from onevector.config import loading
 
-    if isinstance(overrides, Mapping):
-        overrides = [
-            f"{key}={value if isinstance(value, str | PathLike) else json.dumps(value)}"
-            for key, value in overrides.items()
-        ]
-    path = loading.find(Path(experiment))
-    settings = loading.load(path, overrides)
+    settings = loading.load(loading.find(experiment), overrides)
 
     from onevector.pipeline.stages import run_stage
 
-    results = run_stage("run", settings, Path(out or loading.default_out(path)), overwrite)
+    names = [retrain] if isinstance(retrain, str) else retrain
+    results = run_stage("run", settings, Path(out or loading.default_out(experiment)), overwrite, names)
     return results.model_dump(mode="json") if results else {}
 
 
-def load(
-    model_dir: AnyPath, *, trust_code: bool = False, device: Literal["auto", "cpu", "cuda"] = "auto"
-) -> "Translator":
-    """Open a trained model. One with an encoder from a file or module needs `trust_code`."""
-    from onevector.data.tokenizer import Tokenizer
-    from onevector.storage.model_folder import ModelMetadata
+def build(
+    experiment: AnyPath = "demo", overrides: Overrides = (), *, model: str | None = None, seed: int | None = None
+) -> tuple["TranslationModule", "TranslationDataModule"]:
+    """One untrained model of an experiment and its data, for a Trainer of your own. By default, the first of each."""
+    from onevector.config import loading
 
-    folder = Path(model_dir)
+    settings = loading.load(loading.find(experiment), overrides)
+    name = next(iter(settings.models)) if model is None else model
+    if name not in settings.models:
+        raise OnevectorError(f"The experiment has no model '{name}'. {suggest(str(name), settings.models)}")
+
+    from onevector.pipeline.own_trainer import module_and_data
+
+    return module_and_data(settings, name, settings.seeds[0] if seed is None else seed)
+
+
+def load(
+    model_dir: AnyPath,
+    *,
+    trust_code: bool = False,
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
+    fast_path: bool = True,
+) -> "Translator":
+    """Open a trained or shipped model. One with an encoder or memory from a file or module needs `trust_code`."""
+    from onevector.data.tokenizer import Tokenizer
+    from onevector.storage.model_folder import ModelMetadata, find_model
+
+    folder = find_model(model_dir)
     metadata = ModelMetadata.read(folder)
-    config = metadata.trusted_config(folder, trust_code)
+    code = metadata.trusted_code(folder, trust_code)
 
     from onevector.inference.translator import Translator
 
     metadata.check_files(folder)
-    return Translator.open(folder, config, Tokenizer.load(folder, metadata.tokenizer), device)
+    translator = Translator.open(
+        folder, metadata.recipe.model, code, Tokenizer.load(folder, metadata.tokenizer), device
+    )
+    translator.length_penalty, translator.fast_path = metadata.length_penalty, fast_path
+    return translator
 
 
 def score(
-    source: AnyPath,
-    reference: AnyPath,
-    outputs: Mapping[str, AnyPath],
+    source: Lines,
+    reference: Lines | Sequence[Lines],
+    outputs: Mapping[str, Lines],
     *,
     out: AnyPath | None = None,
     buckets: Sequence[int] | None = None,
@@ -69,10 +97,34 @@ def score(
     length_unit: Literal["words", "characters"] | None = None,
     tokenize: str | None = None,
 ) -> dict[str, Any]:
-    """Score files of translations by source length. With `out`, also write the results and report there."""
-    from onevector.pipeline.scoring import score_files
+    """Score translations by source length. Each text is a file or a list of strings, and `reference` may be a list
+    of several. With `out`, also write the results and report there.
+    """
+    from onevector.pipeline.scoring import score_texts
 
-    files = {name: Path(path) for name, path in outputs.items()}
     settings = {"buckets": buckets, "short": short, "long": long, "tokenize": tokenize}
-    results = score_files(Path(source), Path(reference), files, Path(out) if out else None, length_unit, settings)
-    return results.model_dump(mode="json")
+    return score_texts(source, reference, outputs, Path(out) if out else None, length_unit, settings).model_dump(
+        mode="json"
+    )
+
+
+def plot(
+    run: AnyPath | Sequence[AnyPath],
+    *,
+    metric: Literal["bleu", "chrf"] = "bleu",
+    systems: Sequence[str] | Mapping[str, str] | None = None,
+    style: Literal["column", "page", "slides"] | None = None,
+) -> "Figure":
+    """The curve of a run's folder, or of several joined. `systems` picks and orders lines; a mapping renames them."""
+    from onevector.pipeline.reporting import chosen_results
+    from onevector.report.sections import curve
+    from onevector.report.style import make_figure, styling
+
+    if str(metric).lower() not in curve.METRICS:
+        raise OnevectorError(f"The metric is '{metric}'. {suggest(str(metric), curve.METRICS)}")
+    if isinstance(run, Mapping) or not run:
+        raise OnevectorError("Pass the run's folder, such as 'runs/demo', or a list of folders.")
+    folders = [Path(folder) for folder in ([run] if isinstance(run, str | PathLike) else run)]
+    results = chosen_results(folders, {}, systems)[1]
+    with styling(style, results.systems):
+        return make_figure(partial(curve.draw, results, metric.lower()), curve.HEIGHT, style)

@@ -1,18 +1,20 @@
 """The commands. Imports wait inside them, so that `--help` is instant."""
 
 import contextlib
+import csv
 import io
 import logging
 import os
 import re
 import signal
 import sys
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from onevector.errors import OnevectorError
 
@@ -27,39 +29,67 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_TRANSLATE_LINES = 2000  # read before translating, so that batches can be of like length
 
+class _Command(TyperCommand):
+    """Refuses an option that is given two values, where the parser would silently keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [
+            arg.partition("=")[::2] if "=" in arg else (arg, after)
+            for arg, after in zip(args, [*args[1:], ""], strict=False)
+        ]
+        for option in self.params:
+            values = dict.fromkeys(value for name, value in given if name.startswith("--") and name in option.opts)
+            if len(values) > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                raise OnevectorError(f"{option.opts[0]} takes one value, but got {' and '.join(values)}. Give it once.")
+        return super().parse_args(ctx, args)
+
+
+command = partial(app.command, cls=_Command)
+
+TrustCode = Annotated[bool, Option("--trust-code", help="Run the custom encoder or memory that a model names.")]
 Buckets = Annotated[str | None, Option(help="Upper edges: 10,20,30 means 1-10, 11-20, 21-30, 31+.")]
 Short = Annotated[str | None, Option(help="The short range of retention, such as 1-20.")]
 Long = Annotated[str | None, Option(help="The long range of retention, such as 51-80 or 41+.")]
 
 
 def _add_stage(stage: "Stage", summary: str) -> None:
-    @app.command(stage, help=summary)
-    def command(
+    @command(stage, help=summary)
+    def run_a_stage(
         arguments: Annotated[
             list[str] | None,
             Argument(
                 metavar="[EXPERIMENT] [key=value]...",
-                help="A YAML file or a bundled name (demo, the default; encoders, width, length, cost, multi30k, "
-                "europarl, europarl-reference, europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
+                help="A YAML file, a run's folder or a bundled name (demo, the default; encoders, width, length, cost, "
+                "multi30k, europarl-quick, europarl, europarl-reference, memory, europarl-gpu, bahdanau2015), then "
+                "overrides such as train.steps=1000.",
             ),
         ] = None,
         out: Annotated[Path | None, Option(help="The run's folder.", show_default="runs/EXPERIMENT")] = None,
         overwrite: Annotated[
             bool, Option("--overwrite", help="Train again the models whose settings or data have changed.")
         ] = False,
+        retrain: Annotated[
+            list[str] | None, Option(metavar="NAME", help="Train this model again, changed or not. May be repeated.")
+        ] = None,
+        dry_run: Annotated[
+            bool, Option("--dry-run", help="Say what would be done, and how long it would take.")
+        ] = False,
     ) -> None:
         from onevector.config import loading
 
         overrides = list(arguments or [])
-        named = overrides and ("=" not in overrides[0] or os.path.isfile(overrides[0]))
-        path = loading.find(overrides.pop(0) if named else "demo")
-        experiment, out = loading.load(path, overrides), out or loading.default_out(path)
+        name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
+        experiment, out = loading.load(loading.find(name), overrides), out or loading.default_out(name)
+        if dry_run:
+            from onevector.pipeline import dry_run as timing
+
+            print(timing.dry_run(stage, experiment, out, overwrite, retrain or ()))
+            return
 
         from onevector.pipeline.stages import run_stage
 
-        if results := run_stage(stage, experiment, out, overwrite):
+        if results := run_stage(stage, experiment, out, overwrite, retrain or ()):
             _close_with(results, out)
 
 
@@ -70,8 +100,8 @@ _add_stage("evaluate", "Translate the test set with the trained models, score it
 
 
 def _close_with(results: "Results", out: Path) -> None:
-    from onevector.report.page import PAGE
     from onevector.report.terminal import print_summary
+    from onevector.storage.run_folder import PAGE
 
     print_summary(results)
     print(f"\nReport: {out / PAGE}")
@@ -87,46 +117,92 @@ def _ranges(buckets: str | None, short: str | None, long: str | None) -> dict[st
     return settings
 
 
-@app.command()
+def _display_names(lists: list[str]) -> dict[str, str]:
+    shown: dict[str, str] = {}
+    for item in (item for row in csv.reader(lists, skipinitialspace=True) for item in row):
+        rest, _, label = item[1:].partition("=")
+        if (name := item[:1] + rest) in shown:
+            raise OnevectorError(f"--systems lists '{name}' twice. List each system once.")
+        shown[name] = label or name
+    return shown
+
+
+@command()
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder with a results.json.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders with a results.json; several are joined.")],
+    out: Annotated[Path | None, Option(help="A folder for the report, needed to join.", show_default="DIR")] = None,
+    systems: Annotated[
+        list[str] | None, Option(help="The lines to draw, in order, each with a display name if you like: a,b=Ours.")
+    ] = None,
+    style: Annotated[str | None, Option(help="The figures' size: column, page or slides.", show_default="page")] = None,
     buckets: Buckets = None,
     short: Short = None,
     long: Long = None,
 ) -> None:
-    """Redraw the figures and the page from stored numbers, in new buckets if you give some."""
-    from onevector.pipeline.scoring import redraw
+    """Redraw the figures and the page from stored numbers, or join runs that share a test set."""
+    from onevector.pipeline import reporting
 
-    _close_with(redraw(folder, _ranges(buckets, short, long)), folder)
+    shown = _display_names(systems) if systems else None
+    _close_with(reporting.report(folders, _ranges(buckets, short, long), out, shown, style), out or folders[0])
 
 
-@app.command()
+@command()
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
+    out: Annotated[Path, Option(help="The folder for the files.")],
+) -> None:
+    """Write a run's test set and outputs as text files, and as one Parquet table."""
+    from onevector.pipeline.export import export
+
+    print(*export(run, out), sep="\n")
+
+
+@command()
 def translate(
-    model_dir: Annotated[Path, Argument(metavar="MODEL_DIR", help="Such as runs/demo/models/attention/seed-1.")],
+    model_dir: Annotated[
+        Path, Argument(metavar="MODEL_DIR", help="Such as runs/demo/models/attention/seed-1, or en-fr/attention.")
+    ],
     beam: Annotated[int, Option(min=1, max=1000, help="1 is greedy search.")] = 5,
     batch_size: Annotated[int, Option(min=1, help="Sentences at a time; it does not change the output.")] = 64,
-    trust_code: Annotated[bool, Option("--trust-code", help="Run the custom encoder that the model names.")] = False,
+    length_penalty: Annotated[float | None, Option(min=0, max=5, show_default="the model's own")] = None,
+    approximate: Annotated[bool, Option("--approximate", help="Search faster on a CPU, in 8-bit integers.")] = False,
+    trust_code: TrustCode = False,
 ) -> None:
     """Translate standard input to standard output, one line for each line."""
     from onevector.api import load
-    from onevector.storage.text import MAX_SENTENCE, stream_lines
+    from onevector.storage.text import MAX_SENTENCE, line_batches
 
     translator = load(model_dir, trust_code=trust_code)
-    chunk_size = 1 if sys.stdin.isatty() else _TRANSLATE_LINES
-    lines = stream_lines(sys.stdin.buffer, "standard input", MAX_SENTENCE)
-    while chunk := list(islice(lines, chunk_size)):
-        for output in translator.translate(chunk, beam=beam, batch_size=batch_size):
+    search: dict[str, Any] = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
+    for lines in line_batches(sys.stdin.buffer, "standard input", MAX_SENTENCE):
+        for output in translator.translate(lines, approximate=approximate, **search):
             sys.stdout.buffer.write(f"{output}\n".encode())
         sys.stdout.buffer.flush()
 
 
-@app.command()
+@command()
+def play(
+    run: Annotated[
+        Path | None, Argument(metavar="[RUN]", help="A run's folder or a MODEL_DIR.", show_default="the shipped models")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, show_default="any free one")] = 0,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the page's address.")] = False,
+    trust_code: TrustCode = False,
+) -> None:
+    """Type a sentence into a local page, and watch each model translate it."""
+    from onevector.play.models import open_models
+    from onevector.play.server import serve
+
+    serve(open_models(run, trust_code), port, open_browser=not no_browser)
+
+
+@command()
 def score(
     systems: Annotated[
         list[str], Argument(metavar="NAME=FILE...", help="Outputs to score; each is compared with the first.")
     ],
     source: Annotated[Path, Option(help="The source sentences, one on each line.")],
-    reference: Annotated[Path, Option(help="Their reference translations.")],
+    reference: Annotated[list[Path], Option(help="Their reference translations. Repeat it for several.")],
     out: Annotated[Path, Option(help="The folder for the results and the report.")],
     buckets: Buckets = None,
     short: Short = None,
@@ -135,7 +211,7 @@ def score(
     tokenize: Annotated[str | None, Option(help="sacreBLEU's tokenizer.", show_default="by script")] = None,
 ) -> None:
     """Score any system's translations by source length, and write the same report."""
-    from onevector.pipeline.scoring import score_files
+    from onevector.pipeline.scoring import score_texts
 
     files: dict[str, Path] = {}
     for system in systems:
@@ -148,24 +224,24 @@ def score(
             raise OnevectorError(f"Two systems are named '{name}'. Give each its own name.")
         files[name] = Path(file).expanduser()
     settings = _ranges(buckets, short, long) | {"tokenize": tokenize}
-    _close_with(score_files(source, reference, files, out, length_unit, settings), out)  # type: ignore[arg-type]
+    _close_with(score_texts(source, reference, files, out, length_unit, settings), out)
 
 
-@app.command("check-encoder")
+@command("check-encoder")
 def check_encoder(
     spec: Annotated[str, Argument(metavar="SPEC", help="A built-in's name, file.py:Class or pkg.module:Class.")],
-    options: Annotated[list[str] | None, Argument(metavar="[option=value]...", help="The encoder's options.")] = None,
+    options: Annotated[list[str] | None, Argument(metavar="[option=value]...", help="Its options.")] = None,
 ) -> None:
-    """Check an encoder against the interface, and say what is wrong with it."""
-    from onevector.config.loading import apply_override
-    from onevector.config.schema import EncoderConfig
+    """Check an encoder or a memory against its interface, and say what is wrong with it."""
+    from onevector.config.loading import apply_overrides
+    from onevector.config.schema import ComponentConfig
     from onevector.registry.checks import run_checks
+    from onevector.registry.lookup import Component, kind_of
 
     settings: dict[str, Any] = {}
-    for option in options or []:
-        apply_override(settings, option)
+    apply_overrides(settings, options or [])
     failed = []
-    for name, problem in run_checks(EncoderConfig(**settings | {"name": spec})):
+    for name, problem in run_checks(Component(kind_of(spec), ComponentConfig(**settings | {"name": spec}))):
         print(f"FAIL  {name}: {problem}" if problem else f"ok    {name}", flush=True)
         failed += [name] if problem else []
     if failed:

@@ -1,42 +1,46 @@
-"""The output layer and its cross-entropy, which are over a third of a training step."""
+"""The output layer and its cross-entropy in chunks that stay in a CPU's cache."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from onevector.acceleration.products import matmul
+from onevector.acceleration.products import add_linear_, linear
+from onevector.acceleration.second_order import differentiable_gradients
 
-_CHUNK_LOGITS = 1_000_000  # fits a CPU's cache
-
-
-def summed_cross_entropy(outputs: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
-    """outputs [tokens, size], weight [vocabulary, size], bias [vocabulary], labels [tokens] -> a scalar."""
-    if outputs.is_cpu and outputs.requires_grad and not torch.is_autocast_enabled("cpu"):
-        return _ChunkedCrossEntropy.apply(outputs, weight, bias, labels)
-    logits = matmul(outputs, weight.T, bias)
-    return nn.functional.cross_entropy(logits, labels, reduction="sum")
+_CHUNK_LOGITS = 1_000_000
 
 
-class _ChunkedCrossEntropy(torch.autograd.Function):
-    """Takes the gradient of each chunk of logits while it is in the cache, so they are never all stored."""
+def chunked_cross_entropy(features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
+    """features [tokens, size], weight [vocabulary, size], bias [vocabulary], labels [tokens] -> the summed loss."""
+    return (_Chunked.apply if torch.is_grad_enabled() else _plain)(features, weight, bias, labels)
+
+
+def _plain(features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
+    return nn.functional.cross_entropy(linear(features, weight, bias), labels, reduction="sum")
+
+
+class _Chunked(torch.autograd.Function):
+    """Takes the gradient of each chunk of logits at once, so they are never all stored."""
 
     @staticmethod
-    def forward(ctx: Any, outputs: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
-        total = outputs.new_zeros(())
-        output_grads, weight_grad, bias_grad = [], weight.new_zeros(weight.T.shape), torch.zeros_like(bias)
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
+        total = features.new_zeros(())
+        feature_grads, weight_grad, bias_grad = [], torch.zeros_like(weight), torch.zeros_like(bias)
         rows = max(128, _CHUNK_LOGITS // len(weight))
-        for chunk, wanted in zip(outputs.split(rows), labels[:, None].split(rows), strict=True):
-            errors = matmul(chunk, weight.T, bias).softmax(-1)  # [rows, vocabulary]
+        for chunk, wanted in zip(features.split(rows), labels[:, None].split(rows), strict=True):
+            errors = linear(chunk, weight, bias).softmax(-1)  # [rows, vocabulary]
             likelihood = errors.gather(1, wanted)
             total -= likelihood.clamp_min(torch.finfo(errors.dtype).tiny).log().sum()
             errors.scatter_(1, wanted, likelihood - 1)
-            output_grads.append(matmul(errors, weight))
-            weight_grad += matmul(chunk.T, errors)
+            feature_grads.append(linear(errors, weight.T))
+            add_linear_(weight_grad, errors.T, chunk.T)
             bias_grad += errors.sum(0)
-        ctx.save_for_backward(torch.cat(output_grads), weight_grad.T.contiguous(), bias_grad)
+        ctx.save_for_backward(features, weight, bias, labels, torch.cat(feature_grads), weight_grad, bias_grad)
         return total
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(grad * scale for grad in ctx.saved_tensors), None
+        if torch.is_grad_enabled():
+            return differentiable_gradients(_plain, ctx.saved_tensors[:4], scale)
+        return *(grad * scale for grad in ctx.saved_tensors[4:]), None

@@ -1,29 +1,31 @@
-"""An experiment to and from YAML: bundled names, `key=value` overrides, and errors that name the line."""
+"""An experiment to and from YAML: bundled names, a run's folder, and `key=value` overrides."""
 
+import copy
 import io
+import json
 import os
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError, events, nodes
+from pydantic import ValidationError
+from ruamel.yaml import YAML
 
-from onevector.config.parts import encoder_file, in_file
-from onevector.config.schema import GENERATED, Experiment
+from onevector.config import tree as trees
+from onevector.config.components import KINDS, code_file, in_file
+from onevector.config.problems import first_problem
+from onevector.config.schema import GENERATED, Experiment, ScoreConfig
+from onevector.config.tree import Tree, section
+from onevector.config.yaml_text import line_of, parse, read_text
 from onevector.errors import OnevectorError, suggest
+from onevector.runtime.progress import log
 from onevector.storage.files import check_format
-from onevector.storage.text import read_lines
 
-FORMAT = 1  # of the `provenance` that a run adds to its config.yaml
-MAX_SIZE = 100_000  # characters
-MAX_DEPTH = 20
-MAX_VALUES = 50_000  # once aliases are expanded
+FORMAT = 2  # of the config.yaml that a run writes
+FILE = "config.yaml"
 _HEADLINE_PAIR = {"single-vector": {"attention": "none"}, "attention": {"attention": "dot"}}
-_PLAIN_TEXT = (".path", ".cache", ".name", ".note")  # overrides that YAML must not read: they may hold `#` or `:`
 
-Tree = dict[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
 
 
 def bundled() -> dict[str, Path]:
@@ -32,21 +34,30 @@ def bundled() -> dict[str, Path]:
     return {file.stem: file for file in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))}
 
 
-def find(name: str | Path) -> Path:
-    path = Path(name).expanduser()
-    if path.is_file():
-        return path
-    if str(name) in bundled():
-        return bundled()[str(name)]
-    raise OnevectorError(f"{name} is neither a YAML file nor a bundled experiment. {suggest(str(name), bundled())}")
+def find(name: str | os.PathLike[str]) -> Path:
+    """The YAML file of an experiment, given as that file, a bundled name or a run's folder."""
+    return _locate(name)[0]
 
 
-def default_out(path: Path) -> Path:
-    return Path("runs") / path.stem
+def default_out(name: str | os.PathLike[str]) -> Path:
+    return _locate(name)[1]
 
 
-def load(path: Path, overrides: Sequence[str] = ()) -> Experiment:
-    text = read_text(path)
+def _locate(name: str | os.PathLike[str]) -> tuple[Path, Path]:
+    path, text = Path(name).expanduser(), os.fspath(name)
+    if os.path.isfile(path):
+        return path, Path("runs") / path.stem
+    if text in bundled():
+        return bundled()[text], Path("runs") / text
+    if os.path.isfile(path / FILE):
+        return path / FILE, path
+    raise OnevectorError(
+        f"{text} is not a YAML file, a bundled experiment or a run's folder. {suggest(text, bundled())}"
+    )
+
+
+def load(path: Path, overrides: Overrides = ()) -> Experiment:
+    text, overrides = read_text(path), _as_texts(overrides)
     tree = parse(text, str(path))
     if tree is None:
         tree = {}
@@ -55,178 +66,85 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Experiment:
     if isinstance(provenance := tree.pop("provenance", None), dict):
         check_format(path, provenance.get("format"), FORMAT)
     _anchor_paths(tree, path.parent)
-    tree.setdefault("models", _plain(_HEADLINE_PAIR))
-    for override in overrides:
-        apply_override(tree, override)
+    tree.setdefault("models", copy.deepcopy(_HEADLINE_PAIR))
     try:
-        return Experiment.model_validate(_resolve(tree))
+        apply_overrides(tree, overrides)
+        given = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
+        return Experiment.model_validate(trees.resolve(given))
+    except trees.GridError as error:
+        raise OnevectorError(f"{_place(error.keys, path, text, overrides)}: {error}") from error
     except ValidationError as error:
         keys, problem = first_problem(error, Experiment)
         raise OnevectorError(f"{_place(keys, path, text, overrides)}: {problem}") from error
 
 
-def read_text(path: Path) -> str:
-    lines, size = [], 0
-    for line in read_lines(path):
-        lines.append(line)
-        if (size := size + len(line) + 1) > MAX_SIZE:
-            raise OnevectorError(f"{path} is past the limit of {MAX_SIZE:,} characters. Is it really a config?")
-    return "\n".join(lines)
+def apply_overrides(tree: Tree, overrides: Sequence[str]) -> None:
+    earlier: dict[str, str] = {}
+    for override in overrides:
+        trees.apply_override(tree, override)
+        key = override.partition("=")[0]
+        if earlier.get(key, override) != override:
+            log.warning(f"{key} is given twice, so {override[:80]} replaces {earlier[key][:80]}.")
+        earlier[key] = override
 
 
-def _yaml() -> YAML:
-    # YAML 1.2, in which 1e-3 is a number and `no` is Norwegian.
-    return YAML(typ="safe", pure=True)
+def _as_texts(overrides: Overrides) -> list[str]:
+    if isinstance(overrides, Mapping):
+        return [
+            f"{key}={value if isinstance(value, str | os.PathLike) else json.dumps(value, default=str)}"
+            for key, value in overrides.items()
+        ]
+    if isinstance(overrides, str):
+        raise OnevectorError(f"overrides is one string. Pass a list, [{overrides!r}], or a mapping of keys to values.")
+    return [str(override) for override in overrides]
 
 
-def parse(text: str, name: str) -> Any:
-    try:
-        depth = 0
-        for event in _yaml().parse(text):
-            depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise OnevectorError(
-                    f"{name}, line {event.start_mark.line + 1}: nested past the limit of {MAX_DEPTH} levels."
-                )
-        _count_values(_yaml().compose(text), name)
-        return _plain(_yaml().load(text))
-    except (YAMLError, ValueError, TypeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = str(getattr(error, "problem", error)).partition(" with value")[0]
-        remedy = "Keep one of them." if "duplicate" in problem else "Fix the YAML: indent with spaces, quote text."
-        raise OnevectorError(f"{name}{f', line {mark.line + 1}' if mark else ''}: {problem}. {remedy}") from error
-
-
-def _count_values(root: nodes.Node | None, name: str) -> None:
-    """Aliases can make a small file stand for a huge or endless one."""
-    waiting = [(root, 0)]
-    for seen in count():
-        if not waiting:
-            return
-        node, depth = waiting.pop()
-        if seen > MAX_VALUES or depth > MAX_DEPTH:
-            raise OnevectorError(
-                f"{name}: its aliases expand past {MAX_VALUES:,} values or {MAX_DEPTH} levels. Use fewer."
-            )
-        if isinstance(node, nodes.SequenceNode):
-            waiting += [(child, depth + 1) for child in node.value]
-        elif isinstance(node, nodes.MappingNode):
-            waiting += [(child, depth + 1) for pair in node.value for child in pair]
-
-
-def _plain(value: Any) -> Any:
-    """A copy that shares nothing through aliases, with only what JSON can hold."""
-    if isinstance(value, dict):
-        return {str(key): _plain(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_plain(child) for child in value]
-    return value if isinstance(value, str | int | float | None) else str(value)
+def read_provenance(path: Path) -> Tree | None:
+    """What a run added to its config.yaml, or None if no run wrote the file."""
+    provenance = section(parse(read_text(path), str(path)), "provenance")
+    if provenance:
+        check_format(path, provenance.get("format"), FORMAT)
+    return provenance or None
 
 
 def _anchor_paths(tree: Tree, folder: Path) -> None:
     """A path in a file is relative to that file if something is there, and else to the working folder."""
-    for corpus in [_section(tree, "data"), *_entries(_section(tree, "evaluate"), "other_tests")]:
-        path = corpus.get("path")
-        if isinstance(path, str) and path != GENERATED and os.path.exists(folder / path):
-            corpus["path"] = str(folder / path)
-    for section in [_section(tree, "model"), *_entries(tree, "models")]:
-        encoder = _encoder_of(section)
-        if (file := encoder_file(str(encoder.get("name")))) and (folder / file).exists():
-            encoder["name"] = in_file(encoder["name"], folder / file)
 
+    def path(value: Any) -> Any:
+        is_there = isinstance(value, str) and value not in ("", GENERATED) and os.path.exists(folder / value)
+        return str(folder / value) if is_there else value
 
-def _section(tree: Tree, key: str) -> Tree:
-    """What is not a mapping counts as empty here; the schema refuses it later."""
-    return tree[key] if isinstance(tree.get(key), dict) else {}
+    def code(name: Any) -> Any:
+        file = code_file(str(name))
+        return in_file(name, folder / file) if file and os.path.exists(folder / file) else name
 
+    def anchor(settings: Tree, key: str, how: Any = path) -> None:
+        if key in settings:
+            value = settings[key]
+            settings[key] = [how(each) for each in value] if isinstance(value, list) else how(value)
 
-def _entries(tree: Tree, key: str) -> list[Tree]:
-    return [_section(tree[key], name) for name in _section(tree, key)]
-
-
-def _encoder_of(section: Any) -> Tree:
-    """The section's encoder, turning the shorthand `encoder: gru` into `encoder: {name: gru}`."""
-    if not isinstance(section, dict):
-        return {}
-    if isinstance(section.get("encoder"), str):
-        section["encoder"] = {"name": section["encoder"]}
-    return _section(section, "encoder")
-
-
-def apply_override(tree: Tree, override: str) -> None:
-    key, equals, text = override.partition("=")
-    if not equals or not key or key.count(".") > MAX_DEPTH:
-        raise OnevectorError(f"'{override[:80]}' is not an override. Write key=value, as in train.steps=1000.")
-    value = text if key.endswith(_PLAIN_TEXT) else parse(text, override[:80])
-    *parents, last = key.split(".")
-    section = tree
-    for parent in parents:
-        _encoder_of(section)
-        if not isinstance(section.get(parent), dict):
-            section[parent] = {}
-        section = section[parent]
-    if key.endswith("encoder.name") and section.get("name") != value:
-        section.clear()  # the options were another encoder's
-    section[last] = value
-
-
-def _overlay(base: Any, top: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(top, dict)):
-        return top
-    if "name" in top and top["name"] != base.get("name", "lstm"):
-        return top  # another encoder does not inherit this one's options
-    return base | {key: _overlay(base.get(key), value) for key, value in top.items()}
-
-
-def _resolve(tree: Tree) -> Tree:
-    """Lay each entry of `models` over the shared `model` and `train`."""
-    tree = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
-    model, models = tree.get("model", {}), tree.get("models")
-    if isinstance(model, dict) and isinstance(models, dict):
-        for section in [model, *models.values()]:
-            _encoder_of(section)
-        shared = model | {"train": tree.get("train", {})}
-        tree["models"] = {name: _overlay(shared, {} if entry is None else entry) for name, entry in models.items()}
-    return tree
-
-
-def first_problem(error: ValidationError, schema: type[BaseModel]) -> tuple[list[str], str]:
-    """The keys that lead to the first error, and what to say about it."""
-    problem = error.errors()[0]
-    keys = [str(key) for key in problem["loc"] if key != "[key]"]
-    if problem["type"] == "extra_forbidden":
-        return keys, f"unknown key {'.'.join(keys)}. {suggest(keys[-1], _keys_at(schema, keys[:-1]))}"
-    advice = problem["msg"].removeprefix("Value error, ").rstrip(".")
-    advice = advice[0].upper() + advice[1:] + "."
-    if problem["type"] == "literal_error":
-        choices = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        advice = suggest(str(problem["input"]), choices)
-    elif problem["type"] == "model_type":
-        advice = "It should be a mapping of keys to values."
-    value = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.60}"
-    return keys, f"{'.'.join(keys)}{value}. {advice}".removeprefix(". ")
-
-
-def _keys_at(schema: Any, keys: list[str]) -> list[str]:
-    for key in keys:
-        if isinstance(schema, type) and issubclass(schema, BaseModel):
-            schema = schema.model_fields[key].annotation
-            if type(None) in get_args(schema):
-                schema = get_args(schema)[0]
-        else:
-            schema = get_args(schema)[1]  # a mapping of names
-    return list(schema.model_fields)
+    evaluate, models = section(tree, "evaluate"), section(tree, "models")
+    other_tests, systems = section(evaluate, "other_tests"), section(evaluate, "systems")
+    for corpus in [section(tree, "data"), *(section(other_tests, name) for name in other_tests)]:
+        anchor(corpus, "path")
+    for name in systems:
+        anchor(systems, name)
+    anchor(section(tree, "train"), "init_from")
+    for entry in [section(tree, "model"), *(section(models, name) for name in models)]:
+        trees.expand_shorthand(entry)
+        anchor(section(entry, "train"), "init_from")
+        anchor(section(entry, "grid"), "train.init_from")
+        for kind in KINDS:
+            anchor(section(entry, kind), "name", code)
+            for key in (kind, f"{kind}.name"):
+                anchor(section(entry, "grid"), key, code)
 
 
 def _place(keys: list[str], path: Path, text: str, overrides: Sequence[str]) -> str:
     for override in reversed(overrides):
-        if keys and all(a == b for a, b in zip(override.partition("=")[0].split("."), keys, strict=False)):
+        if keys and all(a == b for a, b in zip(trees.split_key(override.partition("=")[0]), keys, strict=False)):
             return override[:80]
-    node, line = _yaml().compose(text), None
-    for key in keys:
-        children = node.value if isinstance(node, nodes.MappingNode) else []
-        name, node = next(((name, child) for name, child in children if name.value == key), (None, None))
-        line = name.start_mark.line + 1 if name else line
+    line = line_of(keys, text)
     return f"{path}, line {line}" if line else str(path)
 
 
@@ -234,15 +152,19 @@ def dump(experiment: Experiment, provenance: Tree) -> str:
     """Every setting, in a file that runs as it is."""
     tree = experiment.model_dump(mode="json")
     shared = tree["model"] | {"train": tree["train"]}
-    tree["models"] = {name: _difference(shared, entry) for name, entry in tree["models"].items()}
+    tree["models"] = {name: trees.difference(shared, entry) for name, entry in tree["models"].items()}
+    return _as_yaml(tree | {"provenance": {"format": FORMAT} | provenance})
+
+
+def with_scoring(path: Path, settings: ScoreConfig) -> str:
+    """A run's config.yaml with these buckets and ranges, and all else as it is written."""
+    tree = parse(read_text(path), str(path))
+    tree["evaluate"] = section(tree, "evaluate") | settings.model_dump(mode="json")
+    return _as_yaml(tree)
+
+
+def _as_yaml(tree: Tree) -> str:
     yaml, stream = YAML(), io.StringIO()
     yaml.default_flow_style, yaml.width = None, 110
-    yaml.dump(tree | {"provenance": {"format": FORMAT} | provenance}, stream)
+    yaml.dump(tree, stream)
     return stream.getvalue()
-
-
-def _difference(shared: Tree, entry: Tree) -> Tree:
-    changed = {key: value for key, value in entry.items() if value != shared[key]}
-    if "train" in changed:
-        changed["train"] = _difference(shared["train"], entry["train"])
-    return changed

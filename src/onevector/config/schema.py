@@ -53,8 +53,12 @@ Columns = tuple[PositiveInt | str, PositiveInt | str]
 Language = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]+$")]
 LengthUnit = Literal["words", "characters"]
 Init = Literal["chrono", "orthogonal", "uniform"]
+Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 TokenizerKind = Literal["sentencepiece", "words"]
+# The one place where a study is registered. Its name finds studies/NAME.py and report/sections/NAME.py.
 Study = Literal["joined", "loss", "probe", "path", "cost"]
+PathText = Annotated[str, Field(min_length=1)]
+Part = PathText | tuple[PathText, PathText]  # a table, or a source file and its target file
 TENS = [10, 20, 30, 40, 50, 60, 70, 80]
 
 
@@ -72,6 +76,7 @@ class Settings(BaseModel):
 class TokenizerConfig(Settings):
     kind: TokenizerKind = "sentencepiece"
     size: int = Field(default=4000, ge=8, le=1_000_000)
+    character_coverage: float = Field(default=0.9999, ge=0.98, le=1)
 
 
 class HeldOutConfig(Settings):
@@ -80,8 +85,15 @@ class HeldOutConfig(Settings):
     validation: PositiveInt = 50
 
 
+class FilesConfig(Settings):
+    train: list[Part] = Field(min_length=1)
+    validation: list[Part] = []
+    test: list[Part] = []
+
+
 class DataConfig(Settings):
-    path: str = Field(default=GENERATED, min_length=1)
+    path: PathText = GENERATED
+    files: FilesConfig | None = None
     source_lang: Language = "en"
     target_lang: Language = "fr"
     hub_config: str | None = None
@@ -101,21 +113,30 @@ class DataConfig(Settings):
         return self
 
 
-class EncoderConfig(BaseModel):
-    """A name, and any other keys as that encoder's options."""
+class ComponentConfig(BaseModel):
+    """An encoder or a memory: a name, and any other keys as its options."""
 
     model_config = ConfigDict(extra="allow")
-    name: str = "lstm"
+    name: str
 
     @property
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
 
+class EncoderConfig(ComponentConfig):
+    name: str = "lstm"
+
+
+class MemoryConfig(ComponentConfig):
+    name: str = "full"
+
+
 class ModelConfig(Settings):
     width: PositiveInt = 256
     embedding: PositiveInt = 192
     encoder: EncoderConfig = EncoderConfig()
+    memory: MemoryConfig = MemoryConfig()
     attention: Literal["none", "dot", "additive"] = "none"
     attention_size: PositiveInt | None = None
     position_prior: bool = False
@@ -152,18 +173,24 @@ class TrainConfig(Settings):
     weight_decay: NonNegativeFloat = 0.01
     clip_norm: PositiveFloat = 1.0
     validate_every: PositiveInt = 500
+    init_from: PathText | None = None
 
-    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
+    accelerator: Accelerator = "auto"
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
+    fast_path: bool = True
     devices: PositiveInt = 1
     num_nodes: PositiveInt = 1
     workers: PositiveInt | None = None
     threads: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 60
+    timeout_seconds: PositiveFloat = 600
 
 
 # These say where training runs, not what it learns, so a run may resume with other values.
-HARDWARE_KEYS = {"accelerator", "precision", "devices", "num_nodes", "workers", "threads", "checkpoint_seconds"}
+HARDWARE_KEYS = {
+    *("accelerator", "precision", "fast_path", "devices", "num_nodes", "workers", "threads"),
+    *("checkpoint_seconds", "timeout_seconds"),
+}
 
 
 class ScoreConfig(Settings):
@@ -181,7 +208,7 @@ class ScoreConfig(Settings):
 
 
 class OtherTest(Settings):
-    path: str = Field(min_length=1)
+    path: PathText
     hub_config: str | None = None
     columns: Columns | None = None
     note: str | None = None
@@ -192,13 +219,21 @@ class EvaluateConfig(ScoreConfig):
     beam: int = Field(default=5, ge=1, le=1000)
     length_penalty: NonNegativeFloat = Field(default=1.0, le=5)
     batch_size: PositiveInt = 64
+    approximate: bool = False
     known_words: bool = False
     examples: list[Annotated[str, Field(min_length=1, max_length=2000)]] | None = None
     other_tests: Annotated[dict[Name, OtherTest], AfterValidator(_distinct_names)] = {}
+    systems: dict[Name, PathText] = {}
 
     @property
     def search(self) -> dict[str, Any]:
-        return {"beam": self.beam, "batch_size": self.batch_size, "length_penalty": self.length_penalty}
+        return self.model_dump(include={"beam", "batch_size", "length_penalty", "approximate"})
+
+
+class ReportConfig(Settings):
+    title: str | None = None
+    question: str | None = None
+    lead: Literal["bleu-by-length", "memory", "width"] | Study | None = None
 
 
 class System(ModelConfig):
@@ -210,6 +245,12 @@ class System(ModelConfig):
     def model(self) -> ModelConfig:
         return ModelConfig(**self.model_dump(exclude={"train"}))
 
+    @model_validator(mode="after")
+    def _memory_is_read(self) -> Self:
+        if self.attention == "none" and self.memory != MemoryConfig():
+            raise ValueError("only attention reads a memory, so set attention to dot or additive too")
+        return self
+
 
 class Experiment(Settings):
     data: DataConfig = DataConfig()
@@ -218,6 +259,7 @@ class Experiment(Settings):
     models: Annotated[dict[Name, System], AfterValidator(_distinct_names)] = Field(min_length=1)
     evaluate: EvaluateConfig = EvaluateConfig()
     studies: list[Study] = []
+    report: ReportConfig = ReportConfig()
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default=[1], min_length=1)
 
     @field_validator("seeds")
@@ -233,4 +275,12 @@ class Experiment(Settings):
             for key in sorted(HARDWARE_KEYS):
                 if getattr(system.train, key) != getattr(self.train, key):
                     raise ValueError(f"move models.{name}.train.{key} to train.{key}: all models share it")
+        return self
+
+    @model_validator(mode="after")
+    def _systems_have_their_own_names(self) -> Self:
+        names = [name.casefold() for name in [*self.models, *self.evaluate.systems]]
+        for name in self.evaluate.systems:
+            if names.count(name.casefold()) > 1:
+                raise ValueError(f"evaluate.systems.{name} has the name of another system; give it its own")
         return self

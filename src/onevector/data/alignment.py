@@ -12,8 +12,8 @@ _LOWEST_CORRELATION = 0.3  # real translations are above 0.7, unrelated sentence
 class AlignmentCheck:
     """Long sentences have long translations. A block of pairs where that fails has probably slipped."""
 
-    def __init__(self, name: str):
-        self._name = name
+    def __init__(self, name: str, may_be_equal: bool = False):
+        self._name, self._may_be_equal = name, may_be_equal
         self._block: list[tuple[int, int]] = []
         self._seen = self._copies = 0
         self._first_suspect: int | None = None
@@ -42,6 +42,6 @@ class AlignmentCheck:
                 f"{self._name} may be misaligned: from about pair {self._first_suspect:,}, the lengths of "
                 "its two sides are unrelated. Look for a missing or extra line near there."
             )
-        if self._copies > self._seen / 2:
+        if self._copies > self._seen / 2 and not self._may_be_equal:
             found.append(f"{self._name}: most pairs have the same text on both sides. Check the files.")
         return found

@@ -12,10 +12,11 @@ Array = TypeVar("Array")
 
 class Batch(NamedTuple, Generic[Array]):
     source: Array  # [batch, source]     ids, then END, then PAD
-    previous: Array  # [batch, target]   START, then ids, then PAD
+    decoder_input: Array  # [batch, target]  START, then ids, then PAD
     positions: Array  # [tokens]         the real places in the flattened [batch, target]
     labels: Array  # [tokens]            the next id at each; with candidates, its place among them
     step_tokens: int  # target tokens in this step on all devices together
+    step: int = 0  # its place in training, which seeds dropout
     candidates: Array | None = None  # [sampled]    the ids that a sampled softmax scores
     log_weights: Array | None = None  # [sampled]   log of how many ids each candidate stands for
 
@@ -36,11 +37,11 @@ def make_batch(split: Split, rows: np.ndarray, rank: int = 0, world: int = 1) ->
     index = split.index[mine if len(mine) else rows[:1]]
     source = _padded(split.tokens, index["start"], index["source"])
     target = _padded(split.tokens, index["start"] + index["source"], index["target"])
-    previous = np.concatenate([np.full((len(index), 1), START), target[:, :-1]], axis=1)
-    previous[previous == END] = PAD
+    decoder_input = np.concatenate([np.full((len(index), 1), START), target[:, :-1]], axis=1)
+    decoder_input[decoder_input == END] = PAD
     positions = np.flatnonzero(target[: len(mine)] != PAD)
     step_tokens = int(split.index["target"][rows].sum()) + len(rows)
-    return Batch(source, previous, positions, target.ravel()[positions], step_tokens)
+    return Batch(source, decoder_input, positions, target.ravel()[positions], step_tokens)
 
 
 def with_sampled_softmax(

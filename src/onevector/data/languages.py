@@ -1,63 +1,78 @@
-"""What the kit knows about languages: their names in column headers, and how to measure a sentence."""
+"""Languages, through langcodes: their codes and names, and how their scripts are measured and scored."""
 
-import re
+import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import langcodes
+import regex
 
 from onevector.config.schema import LengthUnit
 
-_NAMES = {
-    "ar": "ara arabic",
-    "cs": "ces cze czech",
-    "da": "dan danish dansk",
-    "de": "deu ger german deutsch",
-    "en": "eng english anglais",
-    "es": "spa spanish español",
-    "fi": "fin finnish suomi",
-    "fr": "fra fre french français",
-    "hi": "hin hindi",
-    "it": "ita italian italiano",
-    "ja": "jpn japanese",
-    "ko": "kor korean",
-    "nl": "nld dut dutch nederlands",
-    "no": "nor nob norwegian norsk",
-    "pl": "pol polish polski",
-    "pt": "por portuguese português",
-    "ru": "rus russian",
-    "sv": "swe swedish svenska",
-    "th": "tha thai",
-    "tr": "tur turkish",
-    "zh": "zho chi cmn chinese",
+_BLEU_TOKENIZERS = {"Jpan": "ja-mecab", "Kore": "ko-mecab"} | dict.fromkeys(("Hani", "Hans", "Hant"), "zh")
+_WITHOUT_SPACES = {"Jpan", "Hani", "Hans", "Hant", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"}
+# A script's letters, and the share of a text that marks it. Japanese also uses Han, so it comes first.
+_LETTERS = {"Jpan": (r"[\p{Hira}\p{Kana}]", 0.1), "Kore": (r"\p{Hang}", 0.3)} | {
+    script: (rf"\p{{{script}}}", 0.3) for script in ("Hani", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
 }
-_CODES = {name: code for code, names in _NAMES.items() for name in [code, *names.split()]}
-_WITHOUT_SPACES = {"zh", "ja", "th", "lo", "km", "my", "bo", "yue"}
-# Script, and the share of characters that marks the language. Japanese also uses Han, so it comes first.
-_SCRIPTS = {
-    "ja": ("[\u3040-\u30ff]", 0.1),
-    "ko": ("[\uac00-\ud7af]", 0.3),
-    "zh": ("[\u4e00-\u9fff]", 0.3),
-    "th": ("[\u0e00-\u0e7f]", 0.3),
-}
+_WIDELY_SPOKEN = 1_000_000  # most words of three letters are also the code of some small language
 
 
-def code_of(name: str) -> str | None:
-    """The two-letter code of a common language, from a code or name such as `fra`, `French` or `zh-CN`."""
-    match = re.fullmatch(r"([^\W_]+)(?:[-_](?:[a-z]{2}|[a-z]{4}))?", name.strip().lower())
-    return _CODES.get(match[1]) if match else None
+@cache
+def _language(text: str) -> langcodes.Language | None:
+    """From a code such as `fra`, `pt_BR` or `khm_Khmr`, or a name in any language."""
+    with suppress(langcodes.LanguageTagError):
+        language = langcodes.Language.get(text).prefer_macrolanguage()
+        if language.language and langcodes.tag_is_valid(language.language):
+            return language
+    with suppress(LookupError):
+        return langcodes.find(text).prefer_macrolanguage() if len(text) > 3 or not text.isascii() else None
+    return None
 
 
-def guess_language(lines: Sequence[str]) -> str:
-    """The language, if its script calls for special treatment; else an empty string."""
+def _base(text: str) -> str | None:
+    language = _language(text.strip().lower())
+    return {"nb": "no"}.get(str(language.language), language.language) if language else None
+
+
+def is_language(text: str) -> bool:
+    """Whether a word of a file's name or of a header is likely to stand for a language."""
+    code = _base(text)
+    return code is not None and (len(code) == 2 or langcodes.get(code).speaking_population() > _WIDELY_SPOKEN)
+
+
+def names_language(text: str, language: str) -> bool:
+    code = _base(language)
+    if code is None:
+        return text.replace("_", "-") == language.replace("_", "-")
+    return _base(text) == code or _unaccented(text) == _unaccented(langcodes.get(code).autonym())
+
+
+def _unaccented(text: str) -> str:
+    return regex.sub(r"\p{M}", "", unicodedata.normalize("NFD", text.casefold()))
+
+
+def script_of(language: str) -> str | None:
+    found = _language(language)
+    return found.maximize().script if found else None
+
+
+def script_in(lines: Sequence[str]) -> str | None:
+    """The text's script, if it is one that calls for special treatment."""
     text = "".join(lines[:1000])
-    found = (code for code, (script, share) in _SCRIPTS.items() if _count(script, text) > share * len(text))
-    return next(found, "")
+    found = (
+        script for script, (letters, share) in _LETTERS.items() if len(regex.findall(letters, text)) > share * len(text)
+    )
+    return next(found, None)
 
 
-def _count(pattern: str, text: str) -> int:
-    return len(re.findall(pattern, text))
+def default_unit(script: str | None) -> LengthUnit:
+    return "characters" if script in _WITHOUT_SPACES else "words"
 
 
-def default_unit(language: str) -> LengthUnit:
-    return "characters" if (code_of(language) or language) in _WITHOUT_SPACES else "words"
+def default_bleu_tokenizer(script: str | None) -> str:
+    return _BLEU_TOKENIZERS.get(script or "", "char" if script in _WITHOUT_SPACES else "13a")
 
 
 def length_of(sentence: str, unit: LengthUnit) -> int:

@@ -1,4 +1,4 @@
-"""Held-out sentences that are given and not carved: a corpus's own splits, and other test sets."""
+"""Held-out sentences that come as they are: a corpus's predefined splits, and other test sets."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from onevector.config.schema import DataConfig, OtherTest
 from onevector.data.alignment import AlignmentCheck
 from onevector.data.readers.corpus import Stream
-from onevector.data.readers.folders import open_files
+from onevector.data.readers.files import open_files
 from onevector.data.readers.hub import hub_test_split
 from onevector.errors import OnevectorError
 from onevector.storage.text import MAX_SENTENCE, Pair, tidy
@@ -25,7 +25,8 @@ def read_predefined(stream: Stream, if_empty: str) -> tuple[list[Pair], list[str
         check.add(pairs[-1])
     if not any(all(pair) for pair in pairs):
         raise OnevectorError(f"{stream.origin} holds no sentence pair. {if_empty}")
-    return pairs, check.warnings()
+    dropped = [f"{stream.origin}: {count:,} rows left out as {why}." for why, count in stream.notes.dropped.items()]
+    return pairs, stream.notes.warnings + dropped + check.warnings()
 
 
 def read_other_test(name: str, test: OtherTest, data: DataConfig) -> tuple[list[Pair], list[str]]:
@@ -33,7 +34,7 @@ def read_other_test(name: str, test: OtherTest, data: DataConfig) -> tuple[list[
     key, path = f"evaluate.other_tests.{name}", Path(test.path).expanduser()
     if path.is_dir():
         raise OnevectorError(f"{key}.path: {path} is a folder. Name a table in it, or one of two line-aligned files.")
-    data = data.model_copy(update=test.model_dump(exclude={"note"}))
+    data = data.model_copy(update=test.model_dump(exclude={"note"}) | {"files": None, "max_pairs": None})
     try:
         stream = open_files(path, data).read()["train"] if path.exists() else hub_test_split(data)
         return read_predefined(stream, f"Fix it, or remove {key}.")

@@ -9,12 +9,14 @@ import numpy as np
 
 from onevector.config.schema import LengthUnit
 from onevector.data.languages import length_of
+from onevector.data.splits import source_key
 from onevector.data.tokenizer import Tokenizer
 from onevector.storage.files import DamagedFile, digest, read_json
 from onevector.storage.text import Pair
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "prepared.json"
+SOURCE_KEYS = "sources.keys"  # a hash of each training source, to check test sets against
 # A pair's tokens stand together from `start`, source first. `length` is the source's, in words or characters.
 INDEX = np.dtype([("start", "<i8"), ("source", "<u2"), ("target", "<u2"), ("length", "<u2")])
 
@@ -61,12 +63,29 @@ class Prepared:
     @property
     def training_digest(self) -> str:
         """Changes with anything that a model learns from, and not with the test set."""
-        return digest({name: value for name, value in self.files.items() if not name.startswith("test.")})
+        return digest({name: value for name, value in self.files.items() if name not in ("test.json", SOURCE_KEYS)})
+
+    def digest_of(self, split: str) -> str:
+        """Of the validation or test split's text."""
+        return self.files[f"{split}.json"]
 
     def split(self, name: str) -> Split:
         index = np.memmap(self.folder / f"{name}.index", INDEX, "r")
         tokens = np.memmap(self.folder / f"{name}.tokens", _token_type(self.tokenizer), "r")
         return Split(np.asarray(index), np.asarray(tokens))
+
+    def training_pair(self, row: int) -> Pair:
+        split = self.split("train")
+        start, source, target, _ = split.index[row].tolist()
+        ids = split.tokens[start : start + source + target].tolist()
+        return self.tokenizer.source.decode(ids[:source]), self.tokenizer.target.decode(ids[source:])
+
+    def source_keys(self) -> np.ndarray:
+        if SOURCE_KEYS in self.files:
+            return np.memmap(self.folder / SOURCE_KEYS, "<u8", "r")
+        split, decode = self.split("train"), self.tokenizer.source.decode  # format 1 has only the tokens
+        sources = (decode(split.tokens[row["start"] : row["start"] + row["source"]].tolist()) for row in split.index)
+        return np.fromiter(map(source_key, sources), "<u8", len(split))
 
     def sentences(self, name: str) -> list[Pair]:
         """The raw text of the validation or test split."""

@@ -1,13 +1,14 @@
 """Which pairs each training step sees. It depends on the data, the settings and the seed, never on the model."""
 
 from collections.abc import Iterator
+from itertools import count, islice
 
 import numpy as np
 
 from onevector.config.schema import TrainConfig
 from onevector.errors import OnevectorError
 
-_BAND_GROWTH = 1.1  # sources in a band differ in length by about a tenth, so batches have little padding
+_BUCKET_GROWTH = 1.1  # sources in a bucket differ in length by about a tenth, so batches have little padding
 
 
 def usable_rows(index: np.ndarray, max_length: int | None) -> np.ndarray:
@@ -28,58 +29,63 @@ def cut_batches(index: np.ndarray, rows: np.ndarray, tokens: int, sentences: int
     sizes = np.maximum(index["source"][rows], index["target"][rows]) + 1  # with END
     batches, start = [], 0
     while start < len(rows):
-        count = sentences
-        if count is None:
+        size = sentences
+        if size is None:
             widest = np.maximum.accumulate(sizes[start : start + tokens // int(sizes[start])])
-            count = max(1, int((widest * np.arange(1, len(widest) + 1) <= tokens).sum()))
-        batches.append(rows[start : start + count])
-        start += count
+            size = max(1, int((widest * np.arange(1, len(widest) + 1) <= tokens).sum()))
+        batches.append(rows[start : start + size])
+        start += size
     return batches
 
 
 class BucketBatchSampler:
-    """Pairs are banded by source length. Each band deals its batches in a new order on every pass."""
+    """Pairs are bucketed by source length. Each bucket's batches come in a new order on every pass."""
 
     def __init__(self, index: np.ndarray, config: TrainConfig, seed: int):
         self._index, self._config, self._seed = index, config, seed
         usable = usable_rows(index, config.max_length)
-        band_of_size = (np.log(np.arange(2**16) + 5) / np.log(_BAND_GROWTH)).astype(np.uint8)
-        bands = np.where(usable, band_of_size[index["source"]], 0)  # band 0 is never a real one
-        self._bands = [np.flatnonzero(bands == band).astype(np.uint32) for band in np.unique(bands[usable])]
-        self._batch_counts = np.array([len(self._cut(rows)) for rows in self._bands])
-        self._sizes = np.array([index["source"][rows].mean() for rows in self._bands])
+        self.pairs = int(usable.sum())
+        bucket_of_size = (np.log(np.arange(2**16) + 5) / np.log(_BUCKET_GROWTH)).astype(np.uint8)
+        buckets = np.where(usable, bucket_of_size[index["source"]], 0)  # bucket 0 is never a real one
+        self._buckets = [np.flatnonzero(buckets == bucket).astype(np.uint32) for bucket in np.unique(buckets[usable])]
+        self._batch_counts = np.array([len(self._cut(rows)) for rows in self._buckets])
+        self._sizes = np.array([index["source"][rows].mean() for rows in self._buckets])
 
     def _cut(self, rows: np.ndarray) -> list[np.ndarray]:
         return cut_batches(self._index, rows, self._config.batch_tokens, self._config.batch_sentences)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """The rows of each step's batch, from the first step to the last."""
+        """The rows of each step's batch, from the first step on. It does not end."""
         rng = np.random.default_rng(self._seed)
-        decks: list[list[np.ndarray]] = [[] for _ in self._bands]
-        for _, band in zip(range(self._config.steps), self._band_order(rng), strict=False):
-            if not decks[band]:
-                batches = self._cut(rng.permutation(self._bands[band]))
-                decks[band] = [batches[i] for i in rng.permutation(len(batches))]
-            yield decks[band].pop()
+        pending: list[list[np.ndarray]] = [[] for _ in self._buckets]
+        for bucket in self._bucket_order(rng):
+            if not pending[bucket]:
+                batches = self._cut(rng.permutation(self._buckets[bucket]))
+                pending[bucket] = [batches[i] for i in rng.permutation(len(batches))]
+            yield pending[bucket].pop()
 
-    def _band_order(self, rng: np.random.Generator) -> Iterator[int]:
+    def _bucket_order(self, rng: np.random.Generator) -> Iterator[int]:
         curriculum = self._config.curriculum
         while curriculum is None:
-            yield from rng.permutation(np.repeat(np.arange(len(self._bands)), self._batch_counts))
+            yield from rng.permutation(np.repeat(np.arange(len(self._buckets)), self._batch_counts))
         # The limit aims past nearly all batches, so that a few freak sentences do not set its pace.
         common = np.searchsorted(np.cumsum(self._batch_counts), 0.999 * self._batch_counts.sum())
         growing_steps = curriculum.until * self._config.steps
         weights = self._batch_counts / (self._sizes + 5) ** curriculum.short_bias
-        for step in range(self._config.steps):
+        for step in count():
             allowed = weights
             if step < growing_steps:
                 limit = curriculum.start + (self._sizes[common] - curriculum.start) * (step / growing_steps) ** 2
                 allowed = weights * (self._sizes <= max(limit, self._sizes[0]))
             yield int(rng.choice(len(allowed), p=allowed / allowed.sum()))
 
+    def planned(self) -> Iterator[np.ndarray]:
+        """The batches of `train.steps` steps."""
+        return islice(self, self._config.steps)
+
     def tokens_by_length(self) -> list[int]:
         """Target tokens that the whole run trains on, indexed by source length."""
         seen = np.zeros(int(self._index["length"].max()) + 1, np.int64)
-        for rows in self:
+        for rows in self.planned():
             np.add.at(seen, self._index["length"][rows], self._index["target"][rows].astype(np.int64) + 1)
         return np.trim_zeros(seen, "b").tolist()

@@ -1,4 +1,4 @@
-"""Validation and test splits, carved out of training text by a hash of the source."""
+"""Validation and test splits, held out from training text by a hash of the source."""
 
 import hashlib
 import heapq
@@ -44,7 +44,7 @@ class HeldOutSelector:
             del self._pairs[-heapq.heapreplace(heap, -key)]
             self._pairs[key] = pair
 
-    def carve(self) -> dict[str, list[Pair]]:
+    def select(self) -> dict[str, list[Pair]]:
         chosen: dict[str, list[int]] = {split: [] for split in self._quotas}
         spare: list[int] = []
         for heap in self._heaps:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+import regex
 import sentencepiece
 
 from onevector.config.schema import TokenizerConfig, TokenizerKind
@@ -19,10 +20,12 @@ PAD, UNKNOWN, START, END = range(4)
 UNKNOWN_TEXT = "\u2047"  # one token to sacreBLEU, and one that references do not contain
 _SPECIALS = ["<pad>", UNKNOWN_TEXT, "<s>", "</s>"]
 _JOINER = "\uffed"  # marks the side on which punctuation touches its neighbour
+_WORD_OR_SYMBOL = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|.\p{M}*")
 
 
 class Vocabulary(ABC):
     stored: bytes  # the content of its file
+    splits_at_marks = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -38,6 +41,20 @@ class Vocabulary(ABC):
     def tokens(self, ids: Sequence[int]) -> list[str]:
         """Each id as text, with a leading space where a word starts."""
 
+    @abstractmethod
+    def split(self, sentence: str) -> list[str]:
+        """The text that each of its tokens stands for."""
+
+    def unknown(self, sentences: list[str]) -> list[str]:
+        """The pieces of text that become UNKNOWN."""
+        return [
+            text.strip(_JOINER)
+            for sentence, ids in zip(sentences, self.encode(sentences), strict=True)
+            if UNKNOWN in ids
+            for text, token in zip(self.split(sentence), ids, strict=True)
+            if token == UNKNOWN
+        ]
+
 
 class Pieces(Vocabulary):
     def __init__(self, stored: bytes):
@@ -45,7 +62,7 @@ class Pieces(Vocabulary):
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=stored)
 
     @classmethod
-    def learn(cls, sentences: Sequence[str], size: int) -> "Pieces":
+    def learn(cls, sentences: Sequence[str], size: int, coverage: float) -> "Pieces":
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
@@ -54,7 +71,7 @@ class Pieces(Vocabulary):
                 model_type="bpe",
                 vocab_size=size,
                 hard_vocab_limit=False,  # a small text gets the size that it allows
-                character_coverage=0.9999,
+                character_coverage=coverage,
                 normalization_rule_name="identity",  # outputs must be able to match raw references
                 max_sentence_length=40_000,
                 pad_id=PAD,
@@ -80,6 +97,9 @@ class Pieces(Vocabulary):
     def decode(self, ids: Sequence[int]) -> str:
         return self._processor.decode(list(ids))
 
+    def split(self, sentence: str) -> list[str]:
+        return self._processor.encode(sentence, out_type=str)
+
     def tokens(self, ids: Sequence[int]) -> list[str]:
         shown = {UNKNOWN: UNKNOWN_TEXT, END: f" {_SPECIALS[END]}"}
         return [shown.get(i) or self._processor.id_to_piece(i).replace("\u2581", " ") for i in ids]
@@ -92,20 +112,22 @@ class Words(Vocabulary):
         self.stored = stored
         self._words = _SPECIALS + stored.decode().split()
         self._ids = {word: token_id for token_id, word in enumerate(self._words)}
+        # Format 1 split words at every combining mark. Its vocabularies list such marks, and keep that rule.
+        self.splits_at_marks = bool(regex.search(rf"(?m)^{_JOINER}\p{{M}}", stored.decode()))
+        self._parts = re.compile(r"[^\W_]+|.") if self.splits_at_marks else _WORD_OR_SYMBOL
 
     @classmethod
     def learn(cls, sentences: Sequence[str], size: int) -> "Words":
-        counts = Counter(word for sentence in sentences for word in cls._split(sentence))
+        counts = Counter(chain.from_iterable(map(cls(b"").split, sentences)))
         del counts[UNKNOWN_TEXT]
         return cls("\n".join(sorted(counts, key=lambda word: (-counts[word], word))[:size]).encode())
 
-    @staticmethod
-    def _split(sentence: str) -> list[str]:
+    def split(self, sentence: str) -> list[str]:
         words = []
         for chunk in sentence.split():
-            parts = [chunk] if chunk.isalnum() else re.findall(r"[^\W_]+|.", chunk)
+            parts = [chunk] if chunk.isalnum() else self._parts.findall(chunk)
             for index, part in enumerate(parts):
-                if not part.isalnum():
+                if not part[0].isalnum():
                     part = _JOINER * (index > 0) + part + _JOINER * (index < len(parts) - 1)
                 words.append(part)
         return words
@@ -114,7 +136,7 @@ class Words(Vocabulary):
         return len(self._words)
 
     def encode(self, sentences: list[str]) -> list[list[int]]:
-        return [[self._ids.get(word, UNKNOWN) for word in self._split(sentence)] for sentence in sentences]
+        return [[self._ids.get(word, UNKNOWN) for word in self.split(sentence)] for sentence in sentences]
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self.tokens(ids)).lstrip()
@@ -139,19 +161,30 @@ class Tokenizer:
     @classmethod
     def learn(cls, pairs: Sequence[Pair], config: TokenizerConfig) -> "Tokenizer":
         if config.kind == "sentencepiece":
-            return cls(config.kind, [Pieces.learn(list(chain(*pairs)), config.size)])
+            return cls(config.kind, [Pieces.learn(list(chain(*pairs)), config.size, config.character_coverage)])
         return cls(config.kind, [Words.learn(side, config.size) for side in zip(*pairs, strict=True)])
 
     @classmethod
+    def from_bytes(cls, kind: TokenizerKind, contents: Sequence[bytes]) -> "Tokenizer":
+        return cls(kind, [(Pieces if kind == "sentencepiece" else Words)(content) for content in contents])
+
+    @classmethod
     def load(cls, folder: Path, kind: TokenizerKind) -> "Tokenizer":
-        vocabulary = Pieces if kind == "sentencepiece" else Words
         try:
-            return cls(kind, [vocabulary((folder / name).read_bytes()) for name in cls.FILES[kind]])
+            return cls.from_bytes(kind, [(folder / name).read_bytes() for name in cls.FILES[kind]])
         except (OSError, RuntimeError, ValueError) as error:
             raise DamagedFile(
                 f"The tokenizer in {folder} is missing or damaged ({describe(error)}). Copy the folder again."
             ) from error
 
+    @property
+    def sizes(self) -> tuple[int, int | None]:
+        """Of the target vocabulary, and of the source's if that is another."""
+        return len(self.target), None if self.source is self.target else len(self.source)
+
+    def files(self) -> dict[str, bytes]:
+        return dict(zip(self.FILES[self.kind], (self.source.stored, self.target.stored), strict=False))
+
     def save(self, folder: Path) -> None:
-        for name, vocabulary in zip(self.FILES[self.kind], (self.source, self.target), strict=False):
-            write_bytes(folder / name, vocabulary.stored)
+        for name, content in self.files().items():
+            write_bytes(folder / name, content)

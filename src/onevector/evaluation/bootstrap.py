@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onevector.evaluation.counts import BLEU_COLUMNS, bleu
+from onevector.evaluation.sentence_stats import BLEU_COLUMNS, bleu
 
 _CELLS = 2_000_000  # resamples times sentences held at once
 

@@ -1,120 +1,134 @@
-"""What each sentence adds to BLEU and chrF. Any subset's score follows from these numbers, without the text."""
+"""counts.npz: every system's statistics for each sentence, from which all scores follow."""
 
 import io
 import json
 import zipfile
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF
 
 from onevector.config.schema import LengthUnit
-from onevector.data.languages import code_of
-from onevector.errors import OnevectorError, describe
-from onevector.evaluation.ngrams import ngram_counts
-from onevector.storage.files import DamagedFile, check_format, write_bytes
+from onevector.data.languages import length_of
+from onevector.errors import describe
+from onevector.evaluation.sentence_stats import REFERENCE_LENGTH, SentenceStats
+from onevector.storage.files import DamagedFile, check_format, digest
+from onevector.storage.run_folder import COUNTS
 
-FORMAT = 1
-FILE = "counts.npz"
-
-# The columns of a sentence's row.
-OUTPUT_LENGTH, REFERENCE_LENGTH = 0, 1
-MATCHES, TOTALS = slice(2, 6), slice(6, 10)  # of 1- to 4-grams
-BLEU_COLUMNS, CHRF_COLUMNS, CAPPED = slice(0, 10), slice(10, 28), 28
+FORMAT = 2
+_ARRAYS = ("rows", "floor", "sizes")
 
 
-def bleu_metric(language: str, tokenize: str | None) -> BLEU:
-    """sacreBLEU with the tokenizer that it prescribes for the language."""
-    language = code_of(language) or language
-    try:
-        return BLEU(force=True, tokenize=tokenize, trg_lang="" if tokenize else language, references=[[""]])
-    except (RuntimeError, ImportError) as error:
-        raise OnevectorError(
-            f"BLEU for this language needs a word splitter: pip install 'sacrebleu[{(tokenize or language)[:2]}]'. "
-            "Or score characters, with evaluate.tokenize=char (for `score`, --tokenize char)."
-        ) from error
-
-
-class SentenceStats:
-    """sacreBLEU's sentence statistics, from its tokenizer. Tests hold the scores to its own."""
-
-    def __init__(self, references: Sequence[str], language: str, tokenize: str | None):
-        self._metric, self._ids = bleu_metric(language, tokenize), defaultdict[str, int](count().__next__)
-        self._reference_words, self._reference_characters = self._words(references), _characters(references)
-        self.signatures = [str(metric.get_signature()) for metric in (self._metric, CHRF(references=[[""]]))]
-
-    def _words(self, lines: Sequence[str]) -> list[np.ndarray]:
-        tokenised = (self._metric.tokenizer(line.rstrip()).split() for line in lines)
-        return [np.array([self._ids[word] for word in words], np.uint32) for words in tokenised]
-
-    def count(self, outputs: Sequence[str], capped: Sequence[bool] | None = None) -> np.ndarray:
-        """[sentences, columns]."""
-        totals, wanted, matches = ngram_counts(self._words(outputs), self._reference_words, 4)
-        for_bleu = totals[:, 0], wanted[:, 0], matches, totals
-        totals, wanted, matches = ngram_counts(_characters(outputs), self._reference_characters, CHRF.CHAR_ORDER)
-        # chrF does not count an output's n-grams against a reference that is too short to have any.
-        for_chrf = np.stack([totals * (wanted > 0), wanted, matches], -1).reshape(len(outputs), -1)
-        return np.column_stack([*for_bleu, for_chrf, capped or [False] * len(outputs)]).astype(np.int32)
-
-
-def _characters(lines: Sequence[str]) -> list[np.ndarray]:
-    return [np.frombuffer("".join(line.split()).encode("utf-32-le"), "<u4") for line in lines]
-
-
-def bleu(sums: np.ndarray) -> np.ndarray:
-    """Summed rows, [..., columns] -> [...]. sacreBLEU's BLEU with its default smoothing, for many sums at once."""
-    matches, totals = sums[..., MATCHES], sums[..., TOTALS]
-    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, -1))
-    precision = np.exp(np.log(smoothed / np.maximum(totals, 1)).mean(-1))
-    brevity = np.exp(np.minimum(0, 1 - sums[..., REFERENCE_LENGTH] / np.maximum(sums[..., OUTPUT_LENGTH], 1)))
-    return np.where(matches.any(-1) & totals.all(-1), 100 * brevity * precision, 0.0)
-
-
-def chrf(sums: np.ndarray) -> float:
-    """One summed row."""
-    return CHRF()._compute_f_score(sums[CHRF_COLUMNS].tolist())
+@dataclass
+class SystemCounts:
+    rows: np.ndarray  # [seeds, sentences, columns]
+    seeds: list[int] = field(default_factory=list)  # empty for outputs that were not trained here
+    floor: np.ndarray | None = None  # [seeds, sentences, BLEU's columns]  with another sentence's output
+    sizes: np.ndarray | None = None  # [seeds, sentences, 3]               source tokens, slots, numbers readable
 
 
 @dataclass
 class Counts:
     lengths: np.ndarray  # [sentences], of the sources
-    systems: dict[str, np.ndarray]  # [seeds, sentences, columns]
+    systems: dict[str, SystemCounts]
     unit: LengthUnit
     signatures: list[str]  # BLEU's and chrF's
-    seeds: list[int]  # empty for outputs that were not trained here
+    test_set: str | None = None  # a digest of its text; format 1 has none
     other_tests: dict[str, "Counts"] = field(default_factory=dict)  # the same systems on other sentences
 
-    def save(self, folder: Path) -> None:
-        about = {"format": FORMAT, "systems": list(self.systems), "unit": self.unit}
-        about |= {"signatures": self.signatures, "seeds": self.seeds, "other_tests": list(self.other_tests)}
+    def has_test_set_of(self, other: "Counts") -> bool:
+        if self.test_set and other.test_set:
+            return self.test_set == other.test_set
+        ours, theirs = (next(iter(c.systems.values())).rows[0, :, REFERENCE_LENGTH] for c in (self, other))
+        return np.array_equal(self.lengths, other.lengths) and np.array_equal(ours, theirs)
+
+    def to_bytes(self) -> bytes:
+        about: dict[str, Any] = {"format": FORMAT, "unit": self.unit, "signatures": self.signatures, "tests": []}
         arrays: dict[str, Any] = {}
-        for number, test in enumerate([self, *self.other_tests.values()]):
-            arrays[f"lengths{number or ''}"] = test.lengths
-            arrays[f"counts{number or ''}"] = np.stack(list(test.systems.values()))
+        for t, (title, test) in enumerate([("", self), *self.other_tests.items()]):
+            seeds = {name: system.seeds for name, system in test.systems.items()}
+            about["tests"].append({"name": title, "digest": test.test_set, "seeds": seeds})
+            arrays[f"lengths.{t}"] = test.lengths
+            for s, system in enumerate(test.systems.values()):
+                # A column at a time, which compresses better.
+                arrays |= {
+                    f"{key}.{t}.{s}": np.asfortranarray(a) for key in _ARRAYS if (a := getattr(system, key)) is not None
+                }
         content = io.BytesIO()
         np.savez_compressed(content, about=json.dumps(about), **arrays)
-        write_bytes(folder / FILE, content.getvalue())
+        return content.getvalue()
 
     @classmethod
     def load(cls, folder: Path) -> "Counts":
         try:
-            with np.load(folder / FILE, allow_pickle=False) as file:
+            with np.load(folder / COUNTS, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
-                check_format(folder / FILE, about.get("format"), FORMAT)
-
-                def test(number: int | str) -> "Counts":
-                    systems = dict(zip(about["systems"], file[f"counts{number}"], strict=True))
-                    return cls(file[f"lengths{number}"], systems, about["unit"], about["signatures"], about["seeds"])
-
-                others = {name: test(number) for number, name in enumerate(about.get("other_tests", []), 1)}
-                return replace(test(""), other_tests=others)
+                check_format(folder / COUNTS, about.get("format"), FORMAT)
+                main, *others = (_format_1 if about["format"] == 1 else _format_2)(file, about)
+                return replace(main[1], other_tests=dict(others))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise DamagedFile(
-                f"{folder / FILE} is missing or damaged ({describe(error)}). Run `evaluate` or `score` again."
+                f"{folder / COUNTS} is missing or damaged ({describe(error)}). Run `evaluate` or `score` again."
             ) from error
+
+
+def _format_2(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
+    tests = []
+    for t, test in enumerate(about["tests"]):
+        systems = {
+            name: SystemCounts(file[f"rows.{t}.{s}"], seeds, file.get(f"floor.{t}.{s}"), file.get(f"sizes.{t}.{s}"))
+            for s, (name, seeds) in enumerate(test["seeds"].items())
+        }
+        tests.append(
+            (test["name"], Counts(file[f"lengths.{t}"], systems, about["unit"], about["signatures"], test["digest"]))
+        )
+    return tests
+
+
+def _format_1(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
+    tests = []
+    for t, title in enumerate(["", *about.get("other_tests", [])]):
+        rows = zip(about["systems"], file[f"counts{t or ''}"], strict=True)
+        systems = {name: SystemCounts(own, about["seeds"]) for name, own in rows}
+        tests.append((title, Counts(file[f"lengths{t or ''}"], systems, about["unit"], about["signatures"])))
+    return tests
+
+
+class Counter:
+    """Counts systems' outputs on one test set."""
+
+    def __init__(self, sources: Sequence[str], references: Sequence[Sequence[str]], unit: LengthUnit, tokenize: str):
+        self._stats = SentenceStats(references, tokenize)
+        lengths = np.array([length_of(source, unit) for source in sources])
+        self._strangers = _strangers(lengths, references[0])
+        # Spacing aside, so that an exported test set is the same one.
+        text = [[" ".join(line.split()) for line in lines] for lines in (sources, *references)]
+        self.counts = Counts(lengths, {}, unit, self._stats.signatures, digest(text))
+
+    def add(
+        self, name: str, outputs: Sequence[Sequence[str]], capped: Sequence[Any] = (), seeds: Sequence[int] = ()
+    ) -> SystemCounts:
+        """`outputs` and `capped` have a list for each seed."""
+        flags = capped or [None] * len(outputs)
+        system = SystemCounts(
+            np.stack([self._stats.count(*seed) for seed in zip(outputs, flags, strict=True)]), list(seeds)
+        )
+        if self._strangers:
+            system.floor = np.stack([self._stats.bleu_columns([own[i] for i in self._strangers]) for own in outputs])
+        self.counts.systems[name] = system
+        return system
+
+
+def _strangers(lengths: np.ndarray, references: Sequence[str]) -> list[int]:
+    """For each sentence, another of nearly its length and with another reference. Empty if there is none."""
+    shuffled = np.random.default_rng(0).permutation(len(lengths))  # neighbours in a file share their topic
+    rows = list(
+        {references[row]: row for row in shuffled[np.argsort(lengths[shuffled], kind="stable")].tolist()}.values()
+    )
+    if len(rows) < 2:
+        return []
+    following = {references[row]: after for row, after in zip(rows, [*rows[1:], rows[-2]], strict=True)}
+    return [following[reference] for reference in references]

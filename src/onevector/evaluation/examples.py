@@ -6,16 +6,20 @@ import numpy as np
 from pydantic import BaseModel
 
 from onevector.evaluation.buckets import buckets_of
-from onevector.storage.files import read_record, write_json
+from onevector.storage.files import json_bytes, read_record
+from onevector.storage.run_folder import EXAMPLES
 
 FORMAT = 1
-FILE = "examples.json"
 
 
 class Alignment(BaseModel):
     source: list[str]  # tokens
     target: list[str]
     weights: list[list[int]]  # [target][source], in hundredths
+
+    @classmethod
+    def of(cls, source: list[str], target: list[str], weights: np.ndarray) -> "Alignment":
+        return cls(source=source, target=target, weights=(100 * weights).round().astype(int).tolist())
 
 
 class Example(BaseModel):
@@ -31,13 +35,13 @@ class Examples(BaseModel):
     rule: str
     examples: list[Example]
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / FILE, self.model_dump(mode="json"))
+    def to_bytes(self) -> bytes:
+        return json_bytes(self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, folder: Path) -> "Examples | None":
-        exists = (folder / FILE).exists()
-        return read_record(cls, folder / FILE, FORMAT, "Delete it to draw the rest.") if exists else None
+        exists = (folder / EXAMPLES).exists()
+        return read_record(cls, folder / EXAMPLES, FORMAT, "Delete it to draw the rest.") if exists else None
 
 
 FIRST_IN_BUCKET = "The first test sentence of each bucket, so none is picked for how it came out."

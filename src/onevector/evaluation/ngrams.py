@@ -9,18 +9,20 @@ _BLOCK = 64  # sentences whose symbols fit a CPU's cache
 Symbols = Sequence[np.ndarray]  # each sentence's words or characters, as numbers below 2**31
 
 
-def ngram_counts(outputs: Symbols, references: Symbols, orders: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The n-grams in each output, in its reference, and in both: each [sentences, orders]."""
-    in_output, in_reference = (
-        np.maximum(0, np.array([len(row) for row in side])[:, None] - np.arange(orders))
-        for side in (outputs, references)
-    )
+def ngram_totals(sentences: Symbols, orders: int) -> np.ndarray:
+    """The n-grams in each sentence: [sentences, orders]."""
+    return np.maximum(0, np.array([len(row) for row in sentences])[:, None] - np.arange(orders))
+
+
+def ngram_matches(outputs: Symbols, references: Sequence[Symbols], orders: int) -> np.ndarray:
+    """[sentences, orders]. An n-gram counts as often as it occurs in the reference that has it most."""
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(outputs), _BLOCK)]
-    return in_output, in_reference, np.concatenate([_matches(outputs[b], references[b], orders) for b in blocks])
+    return np.concatenate([_matches(outputs[b], [each[b] for each in references], orders) for b in blocks])
 
 
-def _matches(outputs: Symbols, references: Symbols, orders: int) -> np.ndarray:
-    rows, count = [*outputs, *references], len(outputs)
+def _matches(outputs: Symbols, references: Sequence[Symbols], orders: int) -> np.ndarray:
+    sides, count = 1 + len(references), len(outputs)
+    rows = [row for side in (outputs, *references) for row in side]
     sizes = np.array([len(row) for row in rows])
     symbols, row_of = np.concatenate(rows).astype(np.int64), np.repeat(np.arange(len(rows)), sizes)
     ends, starts = np.cumsum(sizes)[row_of], np.arange(len(symbols))
@@ -31,7 +33,8 @@ def _matches(outputs: Symbols, references: Symbols, orders: int) -> np.ndarray:
         starts = starts[fits]
         distinct, names = np.unique(names[fits] << 31 | symbols[starts + order], return_inverse=True)
         side, sentence = np.divmod(row_of[starts], count)
-        shared = np.bincount(side * len(distinct) + names, minlength=2 * len(distinct)).reshape(2, -1).min(0)
+        times = np.bincount(side * len(distinct) + names, minlength=sides * len(distinct)).reshape(sides, -1)
+        shared = np.minimum(times[0], times[1:].max(0))
         owner = np.zeros(len(distinct), np.int64)
         owner[names] = sentence
         matches[:, order] = np.bincount(owner, shared, count)

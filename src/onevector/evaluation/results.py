@@ -1,20 +1,18 @@
-"""results.json: scores by length, retention and paired tests, all from sentence counts."""
+"""results.json: scores by length, retention and paired tests. docs/runs.md explains the fields."""
 
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
-from onevector.config.schema import LengthUnit, ScoreConfig
-from onevector.evaluation.bootstrap import interval, resampled_bleu
-from onevector.evaluation.buckets import THIN, Bucket, buckets_of, retention_ranges
-from onevector.evaluation.counts import CAPPED, OUTPUT_LENGTH, REFERENCE_LENGTH, Counts, bleu, chrf
-from onevector.evaluation.measurements import Studies
-from onevector.storage.files import read_record, write_json
+from onevector.config.schema import LengthUnit, ReportConfig, ScoreConfig
+from onevector.evaluation.buckets import Bucket
+from onevector.storage.files import json_bytes, read_record
+from onevector.storage.run_folder import RESULTS
 
-FORMAT = 1
-FILE = "results.json"
+FORMAT = 2
+WEAK = 5  # BLEU on short sentences, below which a model has barely learned to read its source
+FEWEST_FOR_RETENTION = 50  # sentences in each range: a ratio of two scores is noisier than either
 
 Interval = list[float] | None
 
@@ -27,6 +25,11 @@ class Scores(BaseModel):
     chrf: float | None = None
     length_ratio: float | None = None
     capped: float | None = None  # outputs cut off by the search's length cap
+    floor: float | None = None  # the BLEU of the same outputs against other sentences of like length
+    # Means over the sentences, for a model that was trained here:
+    tokens: float | None = None  # of the source, with its end mark
+    slots: float | None = None  # that attention may read
+    readable: float | None = None  # the numbers that the decoder may read: the summary and the slots
 
 
 class BucketScores(Scores):
@@ -53,6 +56,14 @@ class Retention(BaseModel):
     ci: Interval
     short: BucketScores
     long: BucketScores
+
+    @property
+    def is_weak(self) -> bool:
+        return self.short.n > 0 and (self.short.bleu or 0) < WEAK
+
+    @property
+    def is_thin(self) -> bool:
+        return min(self.short.n, self.long.n) < FEWEST_FOR_RETENTION
 
 
 class Halving(BaseModel):
@@ -88,7 +99,9 @@ class TrainedHere(BaseModel):
     parameters: int | None = None
     known_words: Scores | None = None
     training: list[Training] = []
-    studies: Studies = Studies()  # of the first seed's model
+    studies: dict[str, Any] = {}  # of the first seed's model; each study's section says what its numbers are
+    settings: dict[str, Any] = {}  # flat config keys: all in which it may differ from another system
+    most_slots: int | None = None  # if its memory stops growing
 
 
 class SystemScores(TrainedHere, Curve):
@@ -109,6 +122,16 @@ class Comparison(BaseModel):
     bleu: Difference
     retention: Difference
     retention_by_seed: dict[str, Difference] = {}
+    withheld: str | None = None  # why the retentions are not judged, if they are not
+    buckets: list[Difference] = []  # in BLEU
+
+
+class Lead(BaseModel):
+    """The system with the best BLEU on some sentences, and its lead over the next."""
+
+    system: str
+    runner_up: str
+    bleu: Difference
 
 
 class Results(BaseModel):
@@ -118,142 +141,27 @@ class Results(BaseModel):
     unit: LengthUnit
     settings: ScoreConfig
     about: dict[str, str] = {}  # facts for the report's last table
-    equal_buckets: bool = False  # the test set was carved to have as many long sentences as short ones
+    equal_buckets: bool = False  # the test set was held out to have as many long sentences as short ones
+    report: ReportConfig = ReportConfig()
+    warnings: list[str] = []  # about the data or the outputs
     systems: dict[str, SystemScores]
     comparisons: list[Comparison]
+    leaders: list[Lead | None] = []  # for each bucket, and then for all sentences
     other_tests: dict[str, "Results"] = {}
 
     @property
-    def seeds(self) -> list[str]:
-        """Empty unless there are several."""
-        return list(next(iter(self.systems.values())).seeds)
+    def first(self) -> SystemScores:
+        return next(iter(self.systems.values()))
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / FILE, self.model_dump(mode="json"))
+    @property
+    def has_seeds(self) -> bool:
+        """Whether some system is a mean over several."""
+        return any(system.seeds for system in self.systems.values())
+
+    def to_bytes(self) -> bytes:
+        return json_bytes(self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, folder: Path) -> "Results":
         remedy = "Name the --out folder of a finished `run`, `evaluate` or `score`."
-        return read_record(cls, folder / FILE, FORMAT, remedy)
-
-
-class _Subset:
-    """The sentences of one range, scored for every system and seed, as they are and resampled."""
-
-    def __init__(self, counts: Counts, bucket: Bucket, resamples: int):
-        self.bucket = bucket
-        inside = bucket.holds(counts.lengths)
-        rows = np.stack(list(counts.systems.values()))[:, :, inside]
-        self.size = rows.shape[2]
-        self.mean_length = counts.lengths[inside].sum() / max(1, self.size)
-        self.sums = rows.sum(2)  # [systems, seeds, columns]
-        # [1 + resamples, systems, seeds]: first the sentences as they are
-        self.bleu = np.full((1 + resamples, *self.sums.shape[:2]), np.nan)
-        if self.size:
-            self.bleu[0] = bleu(self.sums)
-            self.bleu[1:] = resampled_bleu(rows, resamples, [bucket.lo, bucket.hi or 0])
-
-    def scores(self, system: int, seeds: slice) -> dict[str, Any]:
-        if not self.size:
-            return {"n": 0}
-        sums = self.sums[system, seeds]
-        value, ci = _estimate(self.bleu[:, system, seeds])
-        return {
-            "n": self.size,
-            "mean_length": self.mean_length,
-            "bleu": value,
-            "ci": ci,
-            "chrf": np.mean([chrf(row) for row in sums]),
-            "length_ratio": np.mean(sums[:, OUTPUT_LENGTH] / np.maximum(sums[:, REFERENCE_LENGTH], 1)),
-            "capped": sums[:, CAPPED].mean(),
-        }
-
-    def bucket_scores(self, system: int, seeds: slice) -> BucketScores:
-        return BucketScores(**self.bucket._asdict(), thin=self.size < THIN, **self.scores(system, seeds))
-
-
-def _estimate(samples: np.ndarray) -> tuple[float | None, Interval]:
-    """[1 + resamples, seeds] -> the mean over seeds, and its interval."""
-    means = samples.mean(1)
-    return (float(means[0]), interval(means[1:])) if np.isfinite(means[0]) else (None, None)
-
-
-def _halving(buckets: list[_Subset], system: int, seeds: slice) -> Halving:
-    """Where the line between the buckets' mean lengths first falls to half of its first point."""
-    buckets = [bucket for bucket in buckets if bucket.size >= THIN]
-    if len(buckets) < 2:
-        return Halving(value=None, ci=None)
-    lengths = np.array([bucket.mean_length for bucket in buckets])
-    scores = np.stack([bucket.bleu[:, system, seeds].mean(1) for bucket in buckets], 1)
-    excess = scores - scores[:, :1] / 2  # [1 + resamples, buckets]
-    after, rows = (excess <= 0).argmax(1), np.arange(len(excess))  # 0 where it never halves
-    above, below = excess[rows, after - 1], excess[rows, after]
-    share = above / np.where(after > 0, above - below, np.nan)
-    value, ci = _estimate((lengths[after - 1] + share * (lengths[after] - lengths[after - 1]))[:, None])
-    return Halving(value=value, ci=ci)
-
-
-def _difference(samples: np.ndarray, sentences: int) -> Difference:
-    value, ci = _estimate(samples)
-    return Difference(value=value, ci=ci, significant=bool(ci and sentences >= THIN and ci[0] * ci[1] > 0))
-
-
-def summarise(counts: Counts, settings: ScoreConfig) -> Results:
-    """Every system is compared with the first."""
-    whole, short, long, *buckets = (
-        _Subset(counts, bucket, settings.resamples)
-        for bucket in [
-            Bucket(1, None),
-            *retention_ranges(counts.lengths, settings.short, settings.long),
-            *buckets_of(settings.buckets),
-        ]
-    )
-    retention = long.bleu / np.where(short.bleu > 0, short.bleu, np.nan)
-    each_seed = {str(seed): slice(i, i + 1) for i, seed in enumerate(counts.seeds) if len(counts.seeds) > 1}
-
-    def curve(system: int, seeds: slice) -> dict[str, Any]:
-        value, ci = _estimate(retention[:, system, seeds])
-        ranges = {"short": short.bucket_scores(system, seeds), "long": long.bucket_scores(system, seeds)}
-        return whole.scores(system, seeds) | {
-            "buckets": [bucket.bucket_scores(system, seeds) for bucket in buckets],
-            "halving": _halving(buckets, system, seeds),
-            "retention": Retention(value=value, ci=ci, **ranges),
-        }
-
-    def comparison(system: int) -> Comparison:
-        gain, fewest = retention[:, system] - retention[:, 0], min(short.size, long.size)
-        return Comparison(
-            system=names[system],
-            baseline=names[0],
-            bleu=_difference(whole.bleu[:, system] - whole.bleu[:, 0], whole.size),
-            retention=_difference(gain, fewest),
-            retention_by_seed={seed: _difference(gain[:, only], fewest) for seed, only in each_seed.items()},
-        )
-
-    names = list(counts.systems)
-    return Results(
-        signature=counts.signatures[0],
-        chrf_signature=counts.signatures[1],
-        unit=counts.unit,
-        settings=ScoreConfig(**settings.model_dump(include=set(ScoreConfig.model_fields))),
-        systems={
-            name: SystemScores(
-                **curve(i, slice(None)), seeds={seed: Curve(**curve(i, only)) for seed, only in each_seed.items()}
-            )
-            for i, name in enumerate(names)
-        },
-        comparisons=[comparison(system) for system in range(1, len(names))],
-        other_tests={name: summarise(other, settings) for name, other in counts.other_tests.items()},
-    )
-
-
-def resummarise(results: Results, counts: Counts, settings: ScoreConfig) -> Results:
-    """The same results in other buckets or ranges."""
-    fresh = summarise(counts, settings)
-    fresh.about, fresh.equal_buckets = results.about, results.equal_buckets
-    for name, test in fresh.other_tests.items():
-        test.about = results.other_tests[name].about
-    for name, system in fresh.systems.items():
-        for field in TrainedHere.model_fields:
-            setattr(system, field, getattr(results.systems[name], field))
-    return fresh
+        return read_record(cls, folder / RESULTS, FORMAT, remedy)

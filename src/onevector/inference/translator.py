@@ -1,24 +1,34 @@
 """A trained model, opened from its MODEL_DIR, that turns text into text."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import safetensors
-import safetensors.torch
 import torch
+from torch import Tensor
 
+from onevector import acceleration
+from onevector.acceleration.precision import without_tf32
 from onevector.config.schema import ModelConfig
-from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
-from onevector.errors import OnevectorError, describe
+from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
+from onevector.errors import OnevectorError
 from onevector.inference.search import Hypothesis, ModelStepper, beam_search, output_cap
+from onevector.inference.slots import token_shares
+from onevector.models.decoder import Source
 from onevector.models.seq2seq import Seq2Seq
-from onevector.runtime.progress import ProgressCallback
-from onevector.storage.model_folder import WEIGHTS
+from onevector.registry.build import build_model, load_weights
+from onevector.runtime.devices import pick_device
+from onevector.runtime.progress import ProgressCallback, log, no_progress
+from onevector.storage.model_folder import Code
 from onevector.storage.text import MAX_SENTENCE, tidy
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _BATCH_TOKENS = 40_000  # source tokens times beam: a few very long lines must not fill the memory
+_MOST_NAMED = 10  # pieces of unknown text in a notice
 
 
 class AttentionMap(NamedTuple):
@@ -27,77 +37,146 @@ class AttentionMap(NamedTuple):
     weights: np.ndarray  # [target, source]; each row sums to 1
     translation: str
 
+    def plot(self) -> "Figure":
+        from onevector.report.attention_map import heat_map
 
-def pick_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise OnevectorError("CUDA was asked for, but torch finds no GPU. Use 'auto' or 'cpu'.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+        return heat_map(self.source, self.target, self.weights)
+
+    def _repr_html_(self) -> str:
+        from onevector.report.attention_map import as_html
+
+        return as_html(self.plot(), self.translation)
+
+
+def pad(rows: list[list[int]], device: torch.device) -> Tensor:
+    """Lists of ids -> [batch, longest]."""
+    return torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, PAD).to(device)
 
 
 class Translator:
     def __init__(self, model: Seq2Seq, tokenizer: Tokenizer):
         self.model, self.tokenizer = model.eval(), tokenizer
+        self.length_penalty, self.fast_path = 1.0, True
 
     @classmethod
-    def open(cls, folder: Path, config: ModelConfig, tokenizer: Tokenizer, device: str) -> "Translator":
-        model = Seq2Seq.for_tokenizer(config, tokenizer)
-        try:
-            safetensors.torch.load_model(model, folder / WEIGHTS)
-        except (OSError, safetensors.SafetensorError, RuntimeError) as error:
-            raise OnevectorError(
-                f"{folder / WEIGHTS} is missing, damaged, or not made for this encoder ({describe(error)}). "
-                "Copy the folder again, or run its experiment again to restore it."
-            ) from error
-        return cls(model.to(pick_device(device)), tokenizer)
+    def open(cls, folder: Path, config: ModelConfig, code: Code, tokenizer: Tokenizer, device: str) -> "Translator":
+        target = pick_device(device)
+        model = build_model(config, code, *tokenizer.sizes)
+        load_weights(model, folder)
+        return cls(model.to(target), tokenizer)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.output_bias.device
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        with torch.inference_mode(), without_tf32(self.device.type):
+            yield
 
     def translate(
-        self, sentences: Sequence[str], *, beam: int = 5, batch_size: int = 64, length_penalty: float = 1.0
+        self,
+        sentences: Sequence[str],
+        *,
+        beam: int = 5,
+        batch_size: int = 64,
+        length_penalty: float | None = None,
+        approximate: bool = False,
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence stays empty."""
-        found = self.search(sentences, beam, batch_size, length_penalty)
-        return [self.tokenizer.target.decode(hypothesis.tokens) for hypothesis in found]
+        sentences = sentences if isinstance(sentences, str) else list(sentences)  # they are read twice
+        found = self.search(sentences, beam, batch_size, length_penalty, approximate)
+        if notice := self.notice(sentences):
+            log.warning(notice)
+        return self.texts(found)
 
-    @torch.inference_mode()
-    def attention(self, sentence: str, *, beam: int = 5, length_penalty: float = 1.0) -> AttentionMap:
+    def texts(self, hypotheses: list[Hypothesis]) -> list[str]:
+        return [self.tokenizer.target.decode(hypothesis.tokens) for hypothesis in hypotheses]
+
+    def notice(self, sentences: Sequence[str]) -> str | None:
+        """Says what the vocabulary cannot represent, if anything."""
+        unknown = list(dict.fromkeys(self.tokenizer.source.unknown([tidy(sentence) for sentence in sentences])))
+        if not unknown:
+            return None
+        more = f" and {len(unknown) - _MOST_NAMED:,} more" * (len(unknown) > _MOST_NAMED)
+        named = ", ".join(repr(text[:30]) for text in unknown[:_MOST_NAMED])
+        return f"The model's vocabulary cannot represent {named}{more}. It reads such text as one unknown token."
+
+    def encode(self, sentences: Sequence[str]) -> np.ndarray:
+        """The summary vectors, [sentences, width]."""
+        sources = [[*ids, END] for ids in self._token_ids(sentences)]
+        summaries = np.zeros((len(sources), self.model.decoder.bridge.in_features), np.float32)
+        with self._inference():
+            for batch in _batches(sources, 64, _BATCH_TOKENS):
+                summary = self.model.encode(pad([sources[i] for i in batch], self.device)).summary
+                summaries[batch] = summary.cpu().numpy()
+        return summaries
+
+    def remember(self, sentence: str) -> Source:
+        """All that the decoder may read of one sentence."""
+        with self._inference():
+            return self._remember([[*self._token_ids([sentence])[0], END]])
+
+    def _remember(self, sources: list[list[int]]) -> Source:
+        ids = pad(sources, self.device)
+        return self.model.remember(self.model.encode(ids), ids != PAD)
+
+    def sizes(self, sentences: Sequence[str]) -> np.ndarray:
+        """[sentences, 2]: each source's tokens, with the end mark, and the slots that attention may read."""
+        sources = [[*ids, END] for ids in self._token_ids(sentences)]
+        sizes = np.array([(len(ids), 0) for ids in sources])
+        with self._inference():
+            for batch in _batches(sources, 64, _BATCH_TOKENS) if self.model.memory else ():
+                if memory := self._remember([sources[i] for i in batch]).memory:
+                    sizes[batch, 1] = memory.mask.sum(1).cpu().numpy()
+        return sizes
+
+    def attention(self, sentence: str, *, beam: int = 5, length_penalty: float | None = None) -> AttentionMap:
         """Translate one sentence, and say where the model looked for each token that it wrote."""
-        source = self._encode([sentence])[0] + [END]
-        target = self.search([sentence], beam, length_penalty=length_penalty)[0].tokens
-        weights = self.model.attention_weights(self.model.pad([source]), self.model.pad([[START, *target]]))
-        if weights is None:
+        if self.model.memory is None:
             raise OnevectorError("This is a single-vector model, so it has no attention weights.")
+        source = self._token_ids([sentence])[0] + [END]
+        target = self.search([sentence], beam, length_penalty=length_penalty)[0].tokens
+        ids = pad([source], self.device)
+        with self._inference():
+            over_slots = self.model.decode(ids, pad([[START, *target]], self.device)).weights[0]
+            weights = over_slots @ token_shares(self.model.memory, self.model.encode(ids).states)
         return AttentionMap(
             self.tokenizer.source.tokens(source),
             self.tokenizer.target.tokens([*target, END]),
-            weights[0].cpu().numpy(),
+            weights.cpu().numpy(),
             self.tokenizer.target.decode(target),
         )
 
-    @torch.inference_mode()
     def search(
         self,
         sentences: Sequence[str],
         beam: int,
         batch_size: int = 64,
-        length_penalty: float = 1.0,
+        length_penalty: float | None = None,
+        approximate: bool = False,
         ban_unknown: bool = False,
-        progress: ProgressCallback = lambda done, total, note: None,
+        progress: ProgressCallback = no_progress,
     ) -> list[Hypothesis]:
         if min(beam, batch_size) < 1:
             raise OnevectorError("beam and batch_size must be 1 or more.")
-        sources = self._encode(sentences)
-        found, done = [Hypothesis([], 0.0, False)] * len(sources), 0
-        for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-            source = self.model.pad([sources[i] + [END] for i in batch])
-            caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=source.device)
-            stepper = ModelStepper(self.model, source)
-            hypotheses = beam_search(stepper, caps, beam, length_penalty, [UNKNOWN] * ban_unknown)
-            for i, hypothesis in zip(batch, hypotheses, strict=True):
-                found[i] = hypothesis
-            done += sum(len(sources[i]) for i in batch)
-            progress(done, sum(map(len, sources)), "source tokens")
+        sources, penalty = self._token_ids(sentences), self.length_penalty if length_penalty is None else length_penalty
+        found, done, total = [Hypothesis([], 0.0, False)] * len(sources), 0, sum(map(len, sources))
+        with self._inference():
+            model, top_k = self.model, torch.topk
+            if self.fast_path or approximate:
+                model, top_k = acceleration.for_search(model, total * beam, approximate)
+            for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
+                stepper = ModelStepper(model, pad([sources[i] + [END] for i in batch], self.device))
+                caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
+                hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] * ban_unknown, top_k)
+                for i, hypothesis in zip(batch, hypotheses, strict=True):
+                    found[i] = hypothesis
+                done += sum(len(sources[i]) for i in batch)
+                progress(done, total, "source tokens")
         return found
 
-    def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
+    def _token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         if isinstance(sentences, str):
             raise OnevectorError("Pass a list of sentences, not one string.")
         tidied = [tidy(sentence) for sentence in sentences]

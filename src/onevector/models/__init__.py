@@ -1,1 +1,1 @@
-"""The translation model and its search, in plain torch."""
+"""The model, in plain torch: source ids -> encoder -> memory -> attention -> decoder -> logits. Start at seq2seq.py."""

@@ -1,5 +1,7 @@
 """One recurrent layer, as encoders and the decoder both build it."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -23,17 +25,18 @@ def recurrent_layer(cell: str, input_size: int, size: int, init: Init) -> nn.LST
             nn.init.orthogonal_(gate)
     elif init == "chrono":
         recurrent_bias.zero_()
-        # In both cells the second gate keeps the old state. The LSTM's first lets the input in.
+        # The second gate is the LSTM's forget gate and the GRU's update gate. The LSTM's first is its input gate.
         input_bias[size : 2 * size] = chrono_biases(size)
         if cell == "lstm":
             input_bias[:size] = -input_bias[size : 2 * size]
     return layer
 
 
-def run_layer(layer: nn.LSTM | nn.GRU, x: Tensor, start: Tensor | tuple[Tensor, Tensor] | None = None) -> Tensor:
-    """[batch, time, input] -> [batch, time, size] through the fused kernel (oneDNN or cuDNN).
+def run_recurrence(layer: nn.Module, x: Tensor, state: Sequence[Tensor] = ()) -> tuple[Tensor, Sequence[Tensor]]:
+    """x: [batch, time, input] -> [batch, time, size] and the last state.
 
-    Always in float32: autocast may give cuDNN's recurrences float16, which needs loss scaling.
+    A state is the hidden state and, for an LSTM, the cell, each [batch, size]. torch packs the two kinds differently.
     """
-    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
-        return layer(x.float(), start)[0]
+    start = tuple(part[None].contiguous() for part in state)
+    output, end = layer(x, start[0] if len(start) == 1 else start or None)
+    return output, [part[0] for part in (end if isinstance(end, tuple) else [end])]

@@ -1,4 +1,4 @@
-"""The folder that a command writes to: whose it is, its config.yaml, and its results."""
+"""Writing results and their report into a folder, all at once, and only where nothing else is lost."""
 
 import platform
 from contextlib import suppress
@@ -9,10 +9,13 @@ from typing import Any
 from onevector.config import loading
 from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError
-from onevector.evaluation import counts, examples, results
-from onevector.report import page
-from onevector.report.page import CONFIG
-from onevector.storage.files import DamagedFile, check_format, write_bytes
+from onevector.evaluation.counts import Counts
+from onevector.evaluation.examples import Examples
+from onevector.evaluation.results import Results
+from onevector.report.page import drawings, report_files
+from onevector.storage.files import DamagedFile, write_bytes, write_files
+from onevector.storage.model_folder import METADATA
+from onevector.storage.run_folder import CONFIG, COUNTS, EXAMPLES, MODELS, PAGE, RESULTS, refuse_any
 
 _LIBRARIES = ["onevector", "torch", "lightning", "sentencepiece", "sacrebleu", "numpy"]
 
@@ -23,57 +26,66 @@ def versions() -> dict[str, str]:
 
 def claim_for_experiment(out: Path) -> None:
     """Refuse a folder in which a run would write over something that no run made."""
-    if (out / CONFIG).exists():
-        tree = loading.parse(loading.read_text(out / CONFIG), str(out / CONFIG))
-        if not isinstance(tree, dict) or not isinstance(tree.get("provenance"), dict):
-            raise _taken(out / CONFIG)
-        check_format(out / CONFIG, tree["provenance"].get("format"), loading.FORMAT)
+    if not (out / CONFIG).exists():
+        refuse_any(out, RESULTS, EXAMPLES, PAGE)
+    elif loading.read_provenance(out / CONFIG):
         _refuse_newer(out)
     else:
-        _refuse_any(out, results.FILE, examples.FILE, page.PAGE)
+        refuse_any(out, CONFIG)
 
 
-def claim_for_scores(out: Path) -> None:
-    """`score` may replace its own earlier results, but not an experiment's or a stranger's."""
+def claim_for_scores(out: Path, joined: bool = False) -> None:
+    """`score` and a joined report may replace their own earlier results, but not an experiment's or a stranger's."""
+    has_models = (out / METADATA).exists() or any((out / MODELS).glob("*/*seed-*"))
+    if has_models or ((out / CONFIG).exists() and loading.read_provenance(out / CONFIG)):
+        raise OnevectorError(
+            f"{out} holds an experiment or its models, whose results would be written over. Choose another --out."
+        )
     _refuse_newer(out)
     try:
-        if any(system.training for system in results.Results.load(out).systems.values()):
-            raise _taken(out / results.FILE)
+        if any(system.training for system in Results.load(out).systems.values()) and not joined:
+            refuse_any(out, RESULTS)
     except DamagedFile:
-        if not (out / counts.FILE).exists():
-            _refuse_any(out, results.FILE, examples.FILE, page.PAGE)
+        if not (out / COUNTS).exists():
+            refuse_any(out, RESULTS, EXAMPLES, PAGE)
 
 
 def _refuse_newer(out: Path) -> None:
     """Damaged results are made again, but a later version's must not be lost."""
-    for load in (results.Results.load, examples.Examples.load, counts.Counts.load):
+    for load in (Results.load, Examples.load, Counts.load):
         with suppress(DamagedFile):
             load(out)
 
 
-def _refuse_any(out: Path, *names: str) -> None:
-    for name in names:
-        if (out / name).exists():
-            raise _taken(out / name)
+def config_bytes(experiment: Experiment, provenance: dict[str, Any]) -> bytes:
+    return loading.dump(experiment, {"versions": versions()} | provenance).encode()
 
 
-def _taken(path: Path) -> OnevectorError:
-    return OnevectorError(f"{path} is not this command's own, and would be written over. Choose another --out.")
+def write_config(out: Path, config: bytes) -> None:
+    write_bytes(out / CONFIG, config)
 
 
-def write_config(out: Path, experiment: Experiment, provenance: dict[str, Any]) -> None:
-    write_bytes(out / CONFIG, loading.dump(experiment, {"versions": versions()} | provenance).encode())
+def publish(
+    out: Path,
+    counts: Counts,
+    results: Results,
+    examples: Examples | None,
+    config: bytes | None = None,
+    style: str | None = None,
+) -> None:
+    files = {COUNTS: counts.to_bytes(), RESULTS: results.to_bytes()}
+    files |= {EXAMPLES: examples.to_bytes()} if examples else {}
+    files |= {CONFIG: config} if config else {}
+    swap_in(out, files | report_files(results, examples, config, style), also_remove=EXAMPLES)
 
 
-def publish(out: Path, numbers: counts.Counts, summary: results.Results, shown: examples.Examples) -> None:
-    numbers.save(out)
-    shown.save(out)
-    summary.save(out)
-    page.write_report(summary, out)
+def swap_in(out: Path, files: dict[str, bytes], also_remove: str = PAGE) -> None:
+    """Figures and tables that the new report lacks go, but only our own: users keep other things in those folders."""
+    stale = [out / name for name in [*drawings(), also_remove]]
+    write_files({out / name: content for name, content in files.items()}, remove=stale)
 
 
 def withdraw_results(out: Path) -> None:
     """Results of a model that is gone must not outlive it."""
-    for name in (results.FILE, counts.FILE, examples.FILE, page.PAGE):
+    for name in (RESULTS, COUNTS, EXAMPLES, PAGE, *drawings()):
         (out / name).unlink(missing_ok=True)
-    page.remove_drawings(out)

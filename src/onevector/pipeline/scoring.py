@@ -1,89 +1,89 @@
-"""Evaluation without training: any system's output files, and stored results drawn again."""
+"""`score`: the same evaluation and report for any system's outputs."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import ValidationError
 
-from onevector.config.loading import first_problem
-from onevector.config.schema import LengthUnit, ScoreConfig
-from onevector.data.alignment import AlignmentCheck
-from onevector.data.languages import default_unit, guess_language, length_of
+from onevector.config.problems import first_problem
+from onevector.config.schema import ScoreConfig
+from onevector.data.languages import default_bleu_tokenizer, default_unit, script_in
 from onevector.errors import OnevectorError, suggest
-from onevector.evaluation.counts import Counts, SentenceStats
+from onevector.evaluation.counts import Counter
 from onevector.evaluation.examples import FIRST_IN_BUCKET, Example, Examples, first_in_each_bucket
-from onevector.evaluation.results import Results, resummarise, summarise
+from onevector.evaluation.results import Results
+from onevector.evaluation.summary import summarise
+from onevector.evaluation.texts import Given, Text, alignment_warnings, form_warnings, output_warnings
 from onevector.pipeline import publish
-from onevector.report.page import write_report
 from onevector.runtime.progress import log
 from onevector.storage.files import locked
-from onevector.storage.text import read_aligned, read_outputs
 
 
-def _settings(given: dict[str, Any], base: ScoreConfig) -> ScoreConfig:
+def score_settings(given: dict[str, Any], base: ScoreConfig) -> ScoreConfig:
     try:
         return ScoreConfig(**base.model_dump() | {key: value for key, value in given.items() if value is not None})
     except ValidationError as error:
         raise OnevectorError(first_problem(error, ScoreConfig)[1]) from error
 
 
-def score_files(
-    source: Path,
-    reference: Path,
-    outputs: Mapping[str, Path],
-    out: Path | None,
-    unit: LengthUnit | None,
-    given: dict[str, Any],
+def _references(given: Any) -> list[Text]:
+    """One reference, or a list of them. A list of strings is one reference's lines, unless they all name files."""
+    if not isinstance(given, str | os.PathLike) and isinstance(given, Iterable):
+        given = list(given)
+        if given and all(not isinstance(each, str) or os.path.isfile(each) for each in given):
+            return [Text.read(each, f"reference {number}") for number, each in enumerate(given, 1)]
+    return [Text.read(given, "the reference")]
+
+
+def score_texts(
+    source: Given, reference: Any, outputs: Mapping[str, Given], out: Path | None, unit: Any, given: dict[str, Any]
 ) -> Results:
-    settings = _settings(given, ScoreConfig())
+    settings = score_settings(given, ScoreConfig())
     if unit not in (None, "words", "characters"):
         raise OnevectorError(f"The length unit is '{unit}'. {suggest(str(unit), ['words', 'characters'])}")
-    if not outputs or not all(name.strip() and name.isprintable() for name in outputs):
-        raise OnevectorError("Give one or more systems, each with a printable name, as NAME=FILE.")
-    pairs = list(read_aligned(source, reference))
-    if not pairs:
-        raise OnevectorError(f"{source} and {reference} are empty. Put one sentence on each line.")
-    lines = {name: read_outputs(path, reference, len(pairs)) for name, path in outputs.items()}
-    sources, references = [pair[0] for pair in pairs], [pair[1].rstrip() for pair in pairs]
-    check = AlignmentCheck(f"{source} with {reference}")
-    for pair in pairs:
-        check.add(pair)
-    for warning in check.warnings():
-        log.warning(warning)
+    if (
+        not isinstance(outputs, Mapping)
+        or not outputs
+        or not all(name.strip() and name.isprintable() for name in outputs)
+    ):
+        raise OnevectorError("Give one or more systems, each with a printable name, as NAME=FILE or {name: lines}.")
+    sources, references = Text.read(source, "the source"), _references(reference)
+    # Blank lines at the ends do not count.
+    longest = max([*references, sources], key=lambda text: text.filled)
+    if not longest.filled:
+        raise OnevectorError(f"{sources.name} and {references[0].name} are empty. Put one sentence on each line.")
+    del longest.lines[longest.filled :]
+    systems = {name: Text.read(lines, f"the system {name}") for name, lines in outputs.items()}
+    for text in [sources, *references, *systems.values()]:
+        text.fit_to(longest)
 
-    unit = unit or default_unit(guess_language(sources))
-    counter = SentenceStats(references, guess_language(references), settings.tokenize)
-    systems = {name: counter.count(own)[None] for name, own in lines.items()}
-    counts = Counts(np.array([length_of(line, unit) for line in sources]), systems, unit, counter.signatures, [])
-    results = summarise(counts, settings)
-    results.about = {"Data": f"{source.name} and {reference.name}: {len(pairs):,} sentences"}
+    warnings = [
+        warning for text in references for warning in alignment_warnings(sources, text, False) + form_warnings(text)
+    ]
+    warnings += [warning for text in systems.values() for warning in output_warnings(text, references[0])]
+    for warning in dict.fromkeys(warnings):
+        log.warning(warning)
+    unit = unit or default_unit(script_in(sources.lines))
+    tokenize = settings.tokenize or default_bleu_tokenizer(script_in(references[0].lines))
+    counter = Counter(sources.lines, [text.lines for text in references], unit, tokenize)
+    for name, text in systems.items():
+        counter.add(name, [text.lines])
+    results, lengths = summarise(counter.counts, settings), counter.counts.lengths
+    names = " and ".join(Path(text.name).name for text in [sources, *references])
+    results.about, results.warnings = {"Data": f"{names}: {len(lengths):,} sentences"}, list(dict.fromkeys(warnings))
     if out:
         with locked(out):
             publish.claim_for_scores(out)
             examples = [
                 Example(
-                    length=counts.lengths[row],
-                    source=sources[row],
-                    reference=references[row],
-                    outputs={name: own[row] for name, own in lines.items()},
+                    length=lengths[row],
+                    source=sources.lines[row],
+                    reference=references[0].lines[row],
+                    outputs={name: text.lines[row] for name, text in systems.items()},
                 )
-                for row in first_in_each_bucket(counts.lengths, settings.buckets)
+                for row in first_in_each_bucket(lengths, settings.buckets)
             ]
-            publish.publish(out, counts, results, Examples(rule=FIRST_IN_BUCKET, examples=examples))
-    return results
-
-
-def redraw(folder: Path, given: dict[str, Any]) -> Results:
-    results = Results.load(folder)
-    settings = _settings(given, results.settings)
-    with locked(folder):
-        if settings != results.settings:
-            counts = Counts.load(folder)
-            if (list(counts.systems), list(counts.other_tests)) != (list(results.systems), list(results.other_tests)):
-                raise OnevectorError(f"The counts and results in {folder} disagree. Run `evaluate` or `score` again.")
-            results = resummarise(results, counts, settings)
-            results.save(folder)
-        write_report(results, folder)
+            publish.publish(out, counter.counts, results, Examples(rule=FIRST_IN_BUCKET, examples=examples))
     return results

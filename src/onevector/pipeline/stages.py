@@ -1,5 +1,7 @@
 """The stages in order: prepare, train, evaluate, report. Each skips what is done and resumes the rest."""
 
+import threading
+from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -7,32 +9,45 @@ from typing import Literal
 
 import torch
 
+from onevector import studies
 from onevector.config.schema import Experiment
-from onevector.data.predefined import read_other_test
-from onevector.data.prepare import prepare
-from onevector.data.prepared import Prepared
-from onevector.data.sampler import usable_rows
-from onevector.errors import OnevectorError
-from onevector.evaluation.buckets import THIN, buckets_of
-from onevector.evaluation.counts import bleu_metric
+from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import Results
-from onevector.inference.translator import pick_device
+from onevector.evaluation.sentence_stats import bleu_metric, bleu_tokenizer
 from onevector.pipeline import publish
+from onevector.pipeline.blueprint import blueprints_of, inherited_tokenizer
 from onevector.pipeline.collect import collect
-from onevector.pipeline.jobs import Job, jobs_of, refuse_conflicts
-from onevector.registry.checks import check_shapes
-from onevector.runtime.devices import computing, core_count, launched_ranks
-from onevector.runtime.progress import bars, log
+from onevector.pipeline.inputs import Inputs, read_inputs
+from onevector.pipeline.jobs import Job, jobs_of
+from onevector.pipeline.plan import Plan, left_out, plan_training, refuse_conflicts, refuse_to_start_from_itself
+from onevector.runtime.devices import computing, core_count, device_name, pick_device, pick_precision
+from onevector.runtime.launchers import in_slurm_shell, launched_ranks
+from onevector.runtime.progress import log, waiting
+from onevector.runtime.seeding import generators_restored
 from onevector.runtime.workers import Task, as_ranks, run_here, run_side_by_side
 from onevector.storage.files import locked
-from onevector.storage.text import Pair
+from onevector.storage.run_folder import MODELS, RESULTS
 
 Stage = Literal["run", "prepare", "train", "evaluate"]
 
+_TURN = threading.Lock()  # a run changes settings of the whole process, such as torch's threads
 
-def run_stage(stage: Stage, experiment: Experiment, out: Path, overwrite: bool) -> Results | None:
+
+def run_stage(
+    stage: Stage, experiment: Experiment, out: Path, overwrite: bool = False, retrain: Collection[str] = ()
+) -> Results | None:
     """Results come back from `run` and `evaluate`, and under a launcher only in the first process."""
-    run = _Run(experiment, out)
+    if not _TURN.acquire(blocking=False):
+        with waiting("Waiting for a run in another thread of this process."):
+            _TURN.acquire()
+    try:
+        with generators_restored():
+            return _run_stage(stage, Run(experiment, out, stage, overwrite, retrain))
+    finally:
+        _TURN.release()
+
+
+def _run_stage(stage: Stage, run: "Run") -> Results | None:
     rank, world = launched_ranks()
     together = world > 1 and stage in ("run", "train")
     with ExitStack() as folder_held:
@@ -40,43 +55,60 @@ def run_stage(stage: Stage, experiment: Experiment, out: Path, overwrite: bool) 
             if together:
                 from onevector.training import distributed
 
-                connected.enter_context(distributed.joined(run.device.type == "cuda"))
+                meeting = distributed.joined(run.device.type == "cuda", run.experiment.train.timeout_seconds)
+                from_first = connected.enter_context(meeting)
             if rank > 0:
-                run_here(distributed.from_first(None) if together else [], run.threads)
+                run_here(from_first(None) if together else [], run.threads)
                 return None
-            folder_held.enter_context(locked(out))
-            publish.claim_for_experiment(out)
-            other_tests = run.read_other_tests()  # first, so that a wrong path costs no time
-            prepared = run.prepare()
-            jobs = jobs_of(experiment, prepared, other_tests, out)
+            folder_held.enter_context(locked(run.out))
+            publish.claim_for_experiment(run.out)
+            inputs, jobs = run.prepare()
             if stage == "prepare":
-                if not (out / "models").exists():
-                    run.write_config(prepared)
+                if not (run.out / MODELS).exists():
+                    run.write_config(inputs)
                 return None
             if stage != "evaluate":
-                tasks = run.plan_training(jobs, prepared, overwrite)
+                plan = run.plan(jobs)
+                if not plan.replaced:
+                    run.write_config(inputs)
+                plan.lay_out()
+                tasks = [Task(f"Training {job.label}", job.train) for job in plan.to_train]
                 if together:
-                    run_here(distributed.from_first(tasks), run.threads)
+                    run_here(from_first(tasks), run.threads)
                 else:
                     run.train(tasks)
-        return None if stage == "train" else run.evaluate(jobs, prepared)
+                if plan.replaced:
+                    publish.withdraw_results(run.out)
+                    plan.swap_in_replacements()
+                    run.write_config(inputs)
+        results = None if stage == "train" else run.evaluate(jobs, inputs)
+        for warning in left_out(run.experiment, run.out):
+            log.warning(warning)
+        return results
 
 
-class _Run:
-    def __init__(self, experiment: Experiment, out: Path):
+class Run:
+    def __init__(self, experiment: Experiment, out: Path, stage: Stage, overwrite: bool, retrain: Collection[str]):
         """Whatever can be found wrong without the data is found here, before any work."""
-        self.experiment, self.out = experiment, out
+        self.experiment, self.out, self.overwrite, self.retrain = experiment, out, overwrite, retrain
         train = experiment.train
-        self.device = pick_device(train.accelerator)
-        self._check_devices()
-        bleu_metric(experiment.data.target_lang, experiment.evaluate.tokenize)
-        for system in experiment.models.values():
-            check_shapes(system.encoder, system.embedding, system.width)
+        for name in retrain:
+            if stage not in ("run", "train"):
+                raise OnevectorError(f"`{stage}` trains nothing. Pass --retrain to `run` or `train`.")
+            if name not in experiment.models:
+                raise OnevectorError(f"--retrain: there is no model '{name}'. {suggest(name, experiment.models)}")
+        # Data may be prepared on a node that has no GPU.
+        self.device = torch.device("cpu") if stage == "prepare" else pick_device(train.accelerator)
+        bleu_metric(bleu_tokenizer(experiment.data.target_lang, experiment.evaluate.tokenize))
+        self.blueprints = blueprints_of(experiment)
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.
         models = len(experiment.models) * len(experiment.seeds)
         self.workers = min(models, train.workers or (core_count() if self.device.type == "cpu" else 1))
         self.threads = train.threads or max(1, core_count() // (train.devices if train.devices > 1 else self.workers))
+        if stage != "prepare":
+            self._check_devices()
+            self._announce_device(models)
 
     def _check_devices(self) -> None:
         train, world = self.experiment.train, launched_ranks()[1]
@@ -86,70 +118,41 @@ class _Run:
                 f"{train.devices * train.num_nodes} processes, but {world} started. Give torchrun or srun "
                 "one process for each device, and set these keys to match."
             )
-        if self.device.type == "cuda" and train.devices > torch.cuda.device_count():
-            raise OnevectorError(f"train.devices is {train.devices}, but there are {torch.cuda.device_count()} GPUs.")
+        present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(self.device.type, train.devices)
+        if train.devices > present:
+            raise OnevectorError(
+                f"train.devices is {train.devices}, but this machine's GPUs number {present}. Lower it."
+            )
 
-    def read_other_tests(self) -> dict[str, list[Pair]]:
-        evaluate, tests = self.experiment.evaluate, {}
-        # Whoever is tuning on the validation split must not see any test set's scores.
-        for name, test in evaluate.other_tests.items() if evaluate.split == "test" else ():
-            tests[name], warnings = read_other_test(name, test, self.experiment.data)
-            log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
-            for warning in warnings:
-                log.warning(warning)
-        return tests
-
-    def prepare(self) -> Prepared:
-        with bars() as add_bar:
-            prepared = prepare(self.experiment.data, add_bar("Preparing"))
-        manifest, unit = prepared.manifest, prepared.unit
-        log.info(f"Prepared data: {prepared.folder}")
-        for name, split in manifest["splits"].items():
+    def _announce_device(self, models: int) -> None:
+        train = self.experiment.train
+        if launched_ranks()[0] == 0:
+            name = device_name(self.device, train.devices * train.num_nodes, self.threads)
+            log.info(f"Device: {name}; precision: {pick_precision(train.precision, self.device)}")
+        if self.device.type == "cuda" and not train.workers and models > 1 and train.devices * train.num_nodes == 1:
+            log.info(f"Models train one at a time. Small ones can share the card: add train.workers={min(4, models)}.")
+        if in_slurm_shell() and train.devices > 1:
             log.info(
-                f"  {name}: {split['pairs']:,} pairs of {split['shortest']} to {split['longest']} {unit}, "
-                f"median {split['median']} ({split['origin']})"
+                "This looks like an interactive SLURM shell, so onevector starts a process for each device itself."
             )
-        if manifest["joins"]:
-            log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")
-        for reason, count in manifest["dropped"].items():
-            log.info(f"  dropped from training: {count:,} for {reason}")
-        index = prepared.split("train").index
-        for limit in sorted({system.train.max_length or 0 for system in self.experiment.models.values()}):
-            if skipped := int((~usable_rows(index, limit)).sum()):
-                log.info(f"  not trained on: {skipped:,} pairs over {limit} {unit} (train.max_length)")
-        for warning in manifest["warnings"]:
-            log.warning(warning)
 
-        evaluate = self.experiment.evaluate
-        lengths = prepared.lengths(evaluate.split)
-        sizes = {bucket: int(bucket.holds(lengths).sum()) for bucket in buckets_of(evaluate.buckets)}
-        if thin := [f"{b} ({size})" for b, size in sizes.items() if size < THIN and b.lo <= lengths.max()]:
-            log.warning(
-                f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
-                "Widen evaluate.buckets, or use more data."
-            )
-        return prepared
+    def prepare(self) -> tuple[Inputs, list[Job]]:
+        inputs = read_inputs(self.experiment, inherited_tokenizer(self.blueprints))
+        return inputs, jobs_of(self.experiment, self.blueprints, inputs.prepared, inputs.other_tests, self.out)
 
-    def write_config(self, prepared: Prepared) -> None:
-        facts = {key: prepared.manifest[key] for key in ("splits", "joins", "dropped", "warnings")}
-        data = {"fingerprint": prepared.folder.parent.name} | facts
-        publish.write_config(self.out, self.experiment, {"device": self.device.type, "data": data})
+    def plan(self, jobs: list[Job]) -> Plan:
+        refuse_to_start_from_itself(jobs)
+        return plan_training(jobs, self.overwrite, self.retrain)
 
-    def plan_training(self, jobs: list[Job], prepared: Prepared, overwrite: bool) -> list[Task]:
-        if not overwrite:
-            refuse_conflicts(jobs)
-        self.write_config(prepared)
-        tasks = []
-        for job in jobs:
-            if job.conflict():
-                publish.withdraw_results(self.out)
-                job.discard()
-            if job.is_trained():
-                log.info(f"Already trained: {job.label}")
-            else:
-                job.lay_out()
-                tasks.append(Task(f"Training {job.label}", job.train))
-        return tasks
+    def config(self, inputs: Inputs) -> bytes:
+        precision = pick_precision(self.experiment.train.precision, self.device)
+        provenance = {"device": self.device.type, "precision": precision, "data": inputs.provenance()}
+        return publish.config_bytes(self.experiment, provenance)
+
+    def write_config(self, inputs: Inputs) -> None:
+        """Where there are results, config.yaml describes them, and changes only with them."""
+        if not (self.out / RESULTS).exists():
+            publish.write_config(self.out, self.config(inputs))
 
     def train(self, tasks: list[Task]) -> None:
         devices = self.experiment.train.devices
@@ -159,7 +162,7 @@ class _Run:
             for task in tasks:
                 run_side_by_side(as_ranks(task, devices), devices, self.threads)
 
-    def evaluate(self, jobs: list[Job], prepared: Prepared) -> Results:
+    def evaluate(self, jobs: list[Job], inputs: Inputs) -> Results:
         refuse_conflicts(jobs)
         for job in jobs:
             if not job.is_trained():
@@ -173,11 +176,10 @@ class _Run:
             if not job.translations(other)
         ]
         run_side_by_side(tasks, self.workers, self.threads)
-        self._study([job for job in jobs if job.metadata.recipe.seed == self.experiment.seeds[0]])
+        self._study([job for job in jobs if job.seed == self.experiment.seeds[0]])
         with computing(self.threads):
-            counts, results, examples = collect(self.experiment, prepared, jobs)
-        self.write_config(prepared)
-        publish.publish(self.out, counts, results, examples)
+            counts, results, examples = collect(self.experiment, inputs, jobs)
+        publish.publish(self.out, counts, results, examples, self.config(inputs))
         return results
 
     def _study(self, jobs: list[Job]) -> None:
@@ -187,6 +189,6 @@ class _Run:
             for job in jobs:
                 if not job.measurement(name):
                     task = Task(f"The {name} study of {job.name}", partial(job.study, name))
-                    (timed if name == "cost" else shared).append(task)
+                    (timed if studies.is_timed(name) else shared).append(task)
         run_side_by_side(shared, self.workers, self.threads)
         run_here(timed, self.threads)  # with the machine to itself

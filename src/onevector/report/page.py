@@ -2,60 +2,87 @@
 
 import base64
 import json
-from pathlib import Path
 
 import jinja2
 
+from onevector.config.schema import ReportConfig
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
 from onevector.report import findings
-from onevector.report.sections import NAMES, sections
-from onevector.report.style import FORMATS, render
+from onevector.report.descriptions import descriptions
+from onevector.report.glossary import Glossary
+from onevector.report.sections import file_names, sections
+from onevector.report.sections.section import Section
+from onevector.report.style import FORMATS, make_figure, save, styling
 from onevector.report.tables import TABLE_FORMATS
-from onevector.storage.files import write_bytes
+from onevector.storage.run_folder import PAGE
 
-PAGE = "report.html"
-CONFIG = "config.yaml"
+# The section that a page opens with when the config names none, and its title.
+_LEADS = {"memory": "The size of the memory", "width": "The width of the vector", "cost": "The price of recurrence"}
 
 
-def write_report(results: Results, folder: Path) -> None:
-    shown, examples, images = sections(results), Examples.load(folder), {}
-    files: dict[str, bytes] = {}
-    for section in shown:
-        drawn = render(section.draw, section.height + 0.1 * len(results.systems))
-        images[section.name] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
-        files |= {f"figures/{section.name}.{kind}": content for kind, content in drawn.items()}
-        if section.table:
-            files |= {f"tables/{section.name}.{kind}": content for kind, content in section.table.files().items()}
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("onevector.report", "templates"),
+def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([*more, jinja2.PackageLoader("onevector.report", "templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": findings.number, "span": findings.span, "compact": _compact}
-    config = folder / CONFIG
-    page = templates.get_template("page.html").render(
+    environment.filters |= {
+        "number": findings.number,
+        "compact": lambda value: json.dumps(value, separators=(",", ":")),
+    }
+    return environment
+
+
+def drawings() -> list[str]:
+    """Every figure and table that a report may have."""
+    folders = (("figures", FORMATS), ("tables", TABLE_FORMATS))
+    return [f"{folder}/{name}.{kind}" for name in file_names() for folder, kinds in folders for kind in kinds]
+
+
+def report_files(
+    results: Results, examples: Examples | None, config: bytes | None, style: str | None = None
+) -> dict[str, bytes]:
+    """By their paths in the run's folder. `style` sizes the figures' files; the page has its own two sizes."""
+    shown = sections(results)
+    files: dict[str, bytes] = {}
+    images: dict[str, dict[str | None, str]] = {section.name: {} for section in shown}
+    for size in dict.fromkeys([style, None, "column"]):
+        with styling(size, [*results.systems, *results.other_tests] if size == style else ()):
+            for section in shown:
+                if section.draw:
+                    figure = make_figure(section.draw, section.height, size)
+                    drawn = {kind: save(figure, kind) for kind in (FORMATS if size == style else ["svg"])}
+                    images[section.name][size] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
+                    files |= {f"figures/{section.name}.{kind}": drawn[kind] for kind in drawn if size == style}
+    for section in shown:
+        for name, table in section.tables.items():
+            files |= {f"tables/{name}.{kind}": content for kind, content in table.files().items()}
+
+    lead = _lead(shown, results.report)
+    environment = templates()
+    environment.filters["explained"] = Glossary().explain
+    page = environment.get_template("page.html").render(
         results=results,
-        sections=shown,
+        title=results.report.title or _LEADS.get(lead.name) or _title(results),
+        question=results.report.question or lead.title,
+        lead=lead,
+        sections=[section for section in shown if section is not lead],
         images=images,
-        caveats=findings.caveats(results),
+        descriptions=descriptions(results),
         examples=examples,
-        config=config.read_text("utf-8", "replace") if config.exists() else None,
+        config=config and config.decode("utf-8", "replace"),
     )
-    remove_drawings(folder)
-    for name, content in (files | {PAGE: page.encode()}).items():
-        write_bytes(folder / name, content)
+    return files | {PAGE: page.encode()}
 
 
-def _compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+def _lead(shown: list[Section], config: ReportConfig) -> Section:
+    by_name = {section.name: section for section in shown}
+    return next((by_name[name] for name in ([config.lead] if config.lead else _LEADS) if name in by_name), shown[0])
 
 
-def remove_drawings(folder: Path) -> None:
-    """Only our own, by name: users keep other things in these folders."""
-    for name in NAMES:
-        for subfolder, kinds in (("figures", FORMATS), ("tables", TABLE_FORMATS)):
-            for kind in kinds:
-                (folder / subfolder / f"{name}.{kind}").unlink(missing_ok=True)
+def _title(results: Results) -> str:
+    names = list(results.systems)
+    return f"{findings.listed(names) if len(names) < 4 else f'{len(names)} systems'}, by sentence length"

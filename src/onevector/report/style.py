@@ -1,66 +1,149 @@
 """The look of every figure. Systems differ in marker and dash as well as colour, so they survive grey print."""
 
 import io
+import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator
 
+from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import Results, SystemScores
 from onevector.report.findings import shown_buckets, starred
+from onevector.report.fonts import fallback_fonts
 
-FORMATS = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}  # no dates: same numbers, same file
+FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": None}  # no dates: same numbers, same file
 GREY = "#888888"
+# Width in inches, text in points, and height as a share of a page's figure.
+SIZES = {"column": (3.3, 8, 0.72), "page": (7.0, 10, 1.0), "slides": (11.0, 18, 1.4)}
 _OKABE_ITO = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"]
-_MARKERS = "os^Dv<>PX"
+_MARKERS = "os^Dv<>PXph"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a `$` in a name is a dollar
-    "svg.fonttype": "none",
+# Users' text must stay text, whatever their own style says.
+_FIXED = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
     "svg.hashsalt": "onevector",
+}
+_DEFAULTS = {
+    "svg.fonttype": "none",
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
-    "font.size": 10,
-    "axes.titlesize": 10,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.grid.axis": "y",
     "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=_OKABE_ITO),
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
-    "legend.handlelength": 3,
+    "legend.handlelength": 2.6,
+    "legend.columnspacing": 1.2,
+    "legend.labelspacing": 0.3,
 }
+_SETTINGS = threading.RLock()  # Matplotlib's are global, so threads take turns
 
 Style = dict[str, Any]
 
 
+class NotebookFigure(Figure):
+    """Shows itself in Jupyter, where a figure that pyplot did not make would not."""
+
+    def _repr_png_(self) -> bytes:
+        return save(self, "png")
+
+
+@contextmanager
+def styling(size: str | None, texts: Iterable[str] = ()) -> Iterator[None]:
+    """Our settings, except those that the user's own style has changed. A `size` given by name always counts."""
+    if size not in (None, *SIZES):
+        raise OnevectorError(f"The style is '{size}'. {suggest(str(size), SIZES)}")
+    width, points, _ = SIZES[size or "page"]
+    sizes = {
+        "figure.figsize": (width, 4),
+        "font.size": points,
+        "lines.markersize": points / 2,
+        "lines.linewidth": 0.15 * points,
+    }
+    with _SETTINGS, warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing|Matplotlib currently does not|constrained_layout not|Data has no pos"
+        )
+        own: Any = matplotlib.rcParams
+        ours = {key: value for key, value in (_DEFAULTS | sizes).items() if own[key] == matplotlib.rcParamsDefault[key]}  # type: ignore[index]
+        fonts = {"font.family": [*own["font.family"], *fallback_fonts("".join(texts))]}
+        settings: Any = ours | (sizes if size else {}) | fonts | _FIXED
+        with matplotlib.rc_context(settings):
+            yield
+
+
+def make_figure(draw: Callable[[Figure], None], height: float, size: str | None = None) -> Figure:
+    """Call it inside `styling`. `height` is in inches at the page's size, without the legend."""
+    width = matplotlib.rcParams["figure.figsize"][0]
+    figure = NotebookFigure(figsize=(width, height * SIZES[size or "page"][2]), layout="constrained")
+    draw(figure)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # laid out once for all formats
+    return figure
+
+
+def save(figure: Figure, kind: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=kind, dpi=300 if figure.get_figwidth() < 5 else 150, metadata=FORMATS[kind])
+    return content.getvalue()
+
+
 def styled(results: Results) -> Iterator[tuple[str, SystemScores, Style]]:
     """A system has the same style in every figure."""
+    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", _OKABE_ITO)
     for i, (name, system) in enumerate(results.systems.items()):
-        colour, marker, dash = (options[i % len(options)] for options in (_OKABE_ITO, _MARKERS, _DASHES))
-        yield name, system, {"color": colour, "marker": marker, "linestyle": dash, "markersize": 5}
+        colour, marker, dash = (options[i % len(options)] for options in (colours, _MARKERS, _DASHES))
+        yield name, system, {"color": colour, "marker": marker, "linestyle": dash}
+
+
+def _width_in_ems(figure: Any) -> float:
+    return float(72 * figure.get_figwidth() / matplotlib.rcParams["font.size"])
+
+
+def is_narrow(figure: Any) -> bool:
+    return _width_in_ems(figure) < 36
+
+
+def side_by_side(figure: Figure, rows: int = 1, **shared: Any) -> Any:
+    """[rows, 2] axes. In a narrow figure they stand above one another."""
+    if not is_narrow(figure):
+        return figure.subplots(rows, 2, squeeze=False, **shared)
+    figure.set_figheight(1.8 * figure.get_figheight())
+    return figure.subplots(2 * rows, **shared).reshape(rows, 2)
 
 
 def legend(figure: Figure, lines: dict[str, Any]) -> None:
-    longest = max(map(len, lines))
-    columns = 4 if longest < 14 else 3 if longest < 22 else 2 if longest < 40 else 1
+    """Above the axes, in as many columns as fit. The figure grows to hold it."""
+    columns = max(1, min(4, len(lines), int(_width_in_ems(figure) / (4.4 + 0.57 * max(map(len, lines))))))
+    rows = -(-len(lines) // columns)
     figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 1.4 * rows * matplotlib.rcParams["font.size"] / 72)
 
 
 def bucket_axis(axes: Axes, results: Results, counts: bool = False) -> int:
     buckets = shown_buckets(results)
-    labels = [starred(bucket) + f"\nn={bucket.n}" * counts for bucket in buckets]
-    axes.set_xticks(range(len(buckets)), labels, rotation=90 * (len(buckets) > 12), fontsize=9)
+    room = (_width_in_ems(axes.figure) - 4.5) / len(buckets)  # for each label
+    labels = [starred(bucket) + f"\nn={bucket.n}" * (counts and room > 4) for bucket in buckets]
+    upright = room < 0.55 * max(len(starred(bucket)) for bucket in buckets) + 0.2
+    axes.set_xticks(range(len(buckets)), labels, rotation=90 * upright, fontsize=0.9 * matplotlib.rcParams["font.size"])
     axes.set_xlim(-0.4, len(buckets) - 0.6)
     axes.set_xlabel(f"Source length in {results.unit}")
     return len(buckets)
 
 
-def log_axis(axis: Any, ticks: Sequence[int] | None = None) -> None:
+def log_axis(axis: Any, ticks: Sequence[float] | None = None) -> None:
     """Plain tick labels: matplotlib's own need the maths that is turned off here."""
     getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
     if ticks:
@@ -71,19 +154,3 @@ def log_axis(axis: Any, ticks: Sequence[int] | None = None) -> None:
     if not ticks and high < 100 * low:  # too narrow for powers of ten alone
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_tick_params(which="minor", length=0)
-
-
-def render(draw: Callable[[Figure], None], height: float) -> dict[str, bytes]:
-    """The figure in each format."""
-    files = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied|Data has no positive")
-        figure = Figure(figsize=(7.2, height), layout="constrained")
-        draw(figure)
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # laid out once for all formats
-        for kind, metadata in FORMATS.items():
-            content = io.BytesIO()
-            figure.savefig(content, format=kind, dpi=150, metadata=metadata)
-            files[kind] = content.getvalue()
-    return files

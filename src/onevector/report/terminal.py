@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import caveats, findings, number, overall_on, shown_buckets, starred
+from onevector.report.findings import caveats, findings, number, overall_on, shown_buckets, starred, training_advice
 
 
 def print_summary(results: Results) -> None:
@@ -14,11 +14,14 @@ def print_summary(results: Results) -> None:
     buckets, systems = shown_buckets(results), results.systems
     rows = [
         ["", *map(starred, buckets), "all", "retention"],
-        ["sentences", *(str(bucket.n) for bucket in buckets), str(next(iter(systems.values())).n), ""],
+        ["sentences", *(str(bucket.n) for bucket in buckets), str(results.first.n), ""],
     ]
     for name, system in systems.items():
         scores = [number(bucket.bleu) for bucket in system.buckets[: len(buckets)]]
         rows.append([name, *scores, number(system.bleu, 2), number(system.retention.value, 2)])
+    if floors := [system for system in systems.values() if system.floor is not None]:
+        parts = zip(*([*system.buckets[: len(buckets)], system] for system in floors), strict=True)
+        rows.append(["floor", *(number(part[0].floor and max(each.floor or 0 for each in part)) for part in parts), ""])
     # A terminal is narrow, so the longer of the two lists runs down it.
     header, *body = rows if len(systems) > len(buckets) - 2 else zip(*rows, strict=True)
     table = Table(
@@ -34,5 +37,5 @@ def print_summary(results: Results) -> None:
         table.add_row(*map(Text, row))
     console.print(table, "")
     others = [overall_on(title, test) for title, test in results.other_tests.items()]
-    for line in findings(results) + others + caveats(results):
+    for line in findings(results) + others + training_advice(results) + caveats(results):
         console.print(line, soft_wrap=True)

@@ -1,6 +1,7 @@
 """How the stages speak to the terminal: a log for notes, and bars with time left."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,27 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 ProgressCallback = Callable[[int, int | None, str], None]  # done, total if known, a note
 
 _LOG_SECONDS = 30
+
+
+def no_progress(done: int, total: int | None, note: str) -> None:
+    """For work that nobody watches."""
+
+
+@contextmanager
+def waiting(message: str) -> Iterator[None]:
+    """Log the message now, and again for as long as the block takes."""
+    over, began = threading.Event(), time.monotonic()
+
+    def remind() -> None:
+        while not over.wait(2 * _LOG_SECONDS):
+            log.info(f"{message} ({(time.monotonic() - began) / 60:.0f} min so far)")
+
+    log.info(message)
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 class ConsoleHandler(logging.Handler):

@@ -25,40 +25,40 @@ _START = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); import on
 
 class Task(NamedTuple):
     label: str
-    work: Callable[[ProgressCallback], None]  # picklable
+    work: Callable[[ProgressCallback], Any]  # picklable, as is what it returns
     environment: dict[str, str] = {}
 
 
-def run_here(tasks: Sequence[Task], threads: int) -> None:
+def run_here(tasks: Sequence[Task], threads: int) -> list[Any]:
     with bars() as add_bar, computing(threads):
-        for task in tasks:
-            task.work(add_bar(task.label))
+        return [task.work(add_bar(task.label)) for task in tasks]
 
 
-def run_side_by_side(tasks: Sequence[Task], workers: int, threads: int) -> None:
-    """The first failure stops the rest."""
+def run_side_by_side(tasks: Sequence[Task], workers: int, threads: int) -> list[Any]:
+    """What each task returns. The first failure stops the rest."""
     if min(workers, len(tasks)) <= 1:
-        run_here(tasks, threads)
-        return
+        return run_here(tasks, threads)
     processes: list[subprocess.Popen[bytes]] = []
     starting, stopped = threading.Lock(), threading.Event()
 
-    def supervise(task: Task, progress: ProgressCallback) -> None:
+    def supervise(task: Task, progress: ProgressCallback) -> Any:
         environment = os.environ | task.environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with starting:
             if stopped.is_set():
-                return
+                return None
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
             )
             processes.append(process)
         with process:
-            _converse(process, task, threads, progress)
+            return _converse(process, task, threads, progress)
 
     with bars() as add_bar, ThreadPoolExecutor(workers) as pool:
         try:
-            for future in as_completed([pool.submit(supervise, task, add_bar(task.label)) for task in tasks]):
+            futures = [pool.submit(supervise, task, add_bar(task.label)) for task in tasks]
+            for future in as_completed(futures):
                 future.result()
+            return [future.result() for future in futures]
         finally:
             with starting:
                 stopped.set()
@@ -78,7 +78,7 @@ def as_ranks(task: Task, count: int) -> list[Task]:
     ]
 
 
-def _converse(process: subprocess.Popen[bytes], task: Task, threads: int, progress: ProgressCallback) -> None:
+def _converse(process: subprocess.Popen[bytes], task: Task, threads: int, progress: ProgressCallback) -> Any:
     inbox, outbox = cast(IO[bytes], process.stdout), cast(IO[bytes], process.stdin)
     try:
         pickle.dump(threads, outbox)
@@ -87,7 +87,7 @@ def _converse(process: subprocess.Popen[bytes], task: Task, threads: int, progre
         while True:
             kind, *content = pickle.load(inbox)
             if kind == "done":
-                return
+                return content[0]
             if kind == "error":
                 raise content[0]
             (progress if kind == "progress" else log.log)(*content)
@@ -102,6 +102,9 @@ def serve() -> None:
     """A worker's whole life."""
     outbox = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # an encoder that prints must not garble the messages
+    # On Windows, a read that blocks on standard input also blocks libraries that inspect it as they load, like SciPy.
+    inbox = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def send(*message: Any) -> None:
         try:
@@ -114,7 +117,7 @@ def serve() -> None:
             send("log", record.levelno, record.getMessage())
 
     def end_with_parent() -> None:
-        os.read(0, 1)  # returns when the parent's end of the pipe closes, however the parent died
+        os.read(inbox.fileno(), 1)  # returns when the parent's end of the pipe closes, however the parent died
         os._exit(1)
 
     log.addHandler(Forward())
@@ -122,11 +125,11 @@ def serve() -> None:
     log.propagate = False
     tune_memory()
     try:
-        threads, work = pickle.load(sys.stdin.buffer), pickle.load(sys.stdin.buffer)
+        threads, work = pickle.load(inbox), pickle.load(inbox)
         threading.Thread(target=end_with_parent, daemon=True).start()
         with computing(threads):
-            work(lambda *update: send("progress", *update))
-        send("done")
+            result = work(lambda *update: send("progress", *update))
+        send("done", result)
     except (OnevectorError, OSError) as error:
         send("error", error)
     except KeyboardInterrupt:

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,25 +14,15 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from onevector.errors import OnevectorError
+from onevector.runtime.progress import waiting
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
-def write_bytes(path: Path, content: bytes, keep_as: Path | None = None) -> None:
-    """Replace `path` in one step. The old file moves to `keep_as` once the new one is safely on disk."""
-    partial = path.with_name(f".{path.name}.partial")
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            if keep_as and path.exists():
-                path.replace(keep_as)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise OnevectorError(
             f"Cannot write {path}: {error.strerror}. Free some space or check the folder's "
@@ -39,11 +30,71 @@ def write_bytes(path: Path, content: bytes, keep_as: Path | None = None) -> None
         ) from error
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_files(files: Mapping[Path, bytes], remove: Iterable[Path] = (), keep_as: Path | None = None) -> None:
+    """All or none: nothing is replaced or removed until every new file is safely on disk.
+
+    With one file, `keep_as` is where the old one moves to.
+    """
+    partials = {path: path.with_name(f".{path.name}.partial") for path in files}
+    try:
+        for path, content in files.items():
+            with _writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with partials[path].open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+        for path, partial in partials.items():
+            with _writing(path):
+                if keep_as and path.exists():
+                    path.replace(keep_as)
+                partial.replace(path)
+    finally:
+        for partial in partials.values():
+            with suppress(OSError):
+                partial.unlink()
+    for path in set(remove) - set(files):
+        path.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes, keep_as: Path | None = None) -> None:
+    write_files({path: content}, keep_as=keep_as)
+
+
+def json_bytes(content: dict[str, Any]) -> bytes:
     text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
     # A list of numbers goes on one line. No string can match: it would hold its line breaks escaped.
     text = re.sub(r"\[\n[\s\d.,eE+nul-]+\]", lambda found: "".join(found[0].split()).replace(",", ", "), text)
-    write_bytes(path, f"{text}\n".encode())
+    return f"{text}\n".encode()
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_bytes(path, json_bytes(content))
+
+
+def discard_folder(folder: Path) -> None:
+    """One rename first, so that a kill cannot leave half of it in place."""
+    discarded = folder.with_name(f".{folder.name}.discarded")
+    shutil.rmtree(discarded, ignore_errors=True)
+    if folder.exists():
+        shutil.rmtree(folder.rename(discarded))
+
+
+def replace_folder(folder: Path, new: Path) -> None:
+    discard_folder(folder)
+    new.rename(folder)
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yields a folder to fill, which takes the place of `folder` if that succeeds."""
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        yield partial
+        replace_folder(folder, partial)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 class DamagedFile(OnevectorError):
@@ -96,16 +147,21 @@ def check_digests(folder: Path, digests: dict[str, str], remedy: str = "") -> No
 
 
 @contextmanager
-def locked(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
-    """Hold `folder` for this process. The system frees the lock however the process ends."""
-    lock = filelock.FileLock(folder / ".lock")
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Hold `folder` for this process. Where the file system has locks, it frees them however the process ends."""
+    file = folder / ".lock"
+    lock, stale = filelock.FileLock(file), f"If none is, a killed one has left {file} behind: delete it."
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=wait_seconds)
-    except filelock.Timeout as error:
-        raise OnevectorError(
-            f"Another onevector process is working in {folder}. Wait for it, or choose another --out."
-        ) from error
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout as error:
+            if not wait:
+                raise OnevectorError(
+                    f"Another onevector process is working in {folder}. Wait for it, or choose another --out. {stale}"
+                ) from error
+            with waiting(f"Waiting for another process that is working in {folder}. {stale}"):
+                lock.acquire()
     except OSError as error:
         raise OnevectorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
     try:

@@ -1,4 +1,4 @@
-"""What a study is given: one trained model, with its data and settings."""
+"""What a study is given: one trained model of its own to use up, with its data and settings."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,14 @@ from onevector.config.schema import DataConfig, EvaluateConfig
 from onevector.data.languages import length_of
 from onevector.data.prepared import EncodedPair, Prepared
 from onevector.inference.translator import Translator
-from onevector.storage.model_folder import Recipe
+from onevector.storage.model_folder import Code, Recipe
 
 
 @dataclass
 class StudyContext:
     translator: Translator
     recipe: Recipe
+    code: Code
     prepared: Prepared
     data: DataConfig
     settings: EvaluateConfig

@@ -1,6 +1,6 @@
 """The price of an encoder as one input grows: time, memory, sequential depth and streaming state."""
 
-import copy
+import math
 import os
 import statistics
 from collections.abc import Sequence
@@ -9,29 +9,49 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from onevector.data.tokenizer import END, PAD
 from onevector.errors import describe
-from onevector.evaluation.measurements import Cost, CostAtLength
-from onevector.models.encoders.base import Encoder
-from onevector.runtime.devices import device_name, now
+from onevector.models.encoders.base import Encoder, run_encoder
+from onevector.report.sections.cost import Cost, CostAtLength
+from onevector.runtime.devices import device_name, now, switched_off
 from onevector.studies.context import StudyContext
 
+TIMED = True
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens
 _TIMING_SECONDS, _FEWEST_REPEATS = 0.3, 3
 
 
 def study(context: StudyContext) -> Cost | None:
     model = context.translator.model
-    return measure(model.encoder, context.recipe.model.embedding, model.output_bias.device)
+    return measure(model.encoder, context.recipe.model.embedding, model.output_bias.device, LENGTHS)
 
 
-def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Sequence[int] = tuple(LENGTHS)) -> Cost:
-    encoder = copy.deepcopy(encoder).train()
-    on_cpu = copy.deepcopy(encoder).cpu()
+def expected_seconds(context: StudyContext) -> float:
+    """From two middling lengths, as a fixed part for the timing loop and a power of the length."""
+    model, seconds = context.translator.model, []
+    device, short, long = model.output_bias.device, LENGTHS[4], LENGTHS[6]
+    for tokens in (short, long):
+        start = now()
+        measure(model.encoder, context.recipe.model.embedding, device, [tokens], timing_seconds=0)
+        seconds.append(now() - start)
+    power = max(1, math.log(seconds[1] / seconds[0], long / short))
+    return sum(max(_TIMING_SECONDS, seconds[1] * (tokens / long) ** power) for tokens in LENGTHS)
+
+
+def measure(
+    encoder: Encoder,
+    input_size: int,
+    device: torch.device,
+    lengths: Sequence[int],
+    timing_seconds: float = _TIMING_SECONDS,
+) -> Cost:
+    """The encoder is moved and not copied: a copy's recurrent weights would no longer lie in cuDNN's one buffer."""
+    encoder.train()
     rows, stopped, streams = [], None, False
     for tokens in lengths:
         x = torch.randn(1, tokens, input_size, device=device, requires_grad=True)
         try:
-            forward, backward = _seconds(encoder, x)
+            forward, backward = _seconds(encoder.to(device), x, timing_seconds)
             carried = _carried(encoder, x)
             streams = carried is not None
             rows.append(
@@ -40,7 +60,7 @@ def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Se
                     forward_seconds=forward,
                     backward_seconds=backward,
                     peak_bytes=_peak_bytes(encoder, x),
-                    depth=_depth(on_cpu, x.detach().cpu().requires_grad_()),
+                    depth=_depth(encoder.cpu(), x.detach().cpu().requires_grad_()),
                     carried=x.numel() if carried is None else carried,
                 )
             )
@@ -51,15 +71,16 @@ def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Se
 
 
 def _output(encoder: Encoder, x: Tensor) -> Tensor:
-    states, summary = encoder(x, torch.ones(x.shape[:2], dtype=torch.bool, device=x.device))
+    ids = torch.full(x.shape[:2], END + 1, device=x.device)
+    states, summary = run_encoder(encoder, x, ids != PAD, ids)
     return states.sum() + summary.sum()
 
 
-def _seconds(encoder: Encoder, x: Tensor) -> tuple[float, float]:
+def _seconds(encoder: Encoder, x: Tensor, timing_seconds: float) -> tuple[float, float]:
     """The median forward and backward times, after a pass to warm up."""
     forward: list[float] = []
     backward, began = [], now()
-    while len(forward) <= _FEWEST_REPEATS or now() - began < _TIMING_SECONDS:
+    while len(forward) <= _FEWEST_REPEATS or now() - began < timing_seconds:
         start = now()
         output = _output(encoder, x)
         middle = now()
@@ -94,12 +115,8 @@ def _peak_bytes(encoder: Encoder, x: Tensor) -> int:
 
 def _depth(encoder: Encoder, x: Tensor) -> int:
     """The longest chain of operations that each wait for the one before, read off the autograd graph."""
-    # oneDNN would hide a whole recurrence inside one operation.
-    fused, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
-    try:
+    with switched_off(torch.backends.mkldnn):  # it would hide a whole recurrence inside one operation
         waiting: list[Any] = [_output(encoder, x).grad_fn]
-    finally:
-        torch.backends.mkldnn.enabled = fused
     depths: dict[Any, int] = {None: 0}
     while waiting:
         inputs = [node for node, _ in waiting[-1].next_functions]

@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from onevector.config.schema import LengthUnit
 from onevector.data.joins import JOIN_COUNTS, longest_part
 from onevector.data.languages import length_of
 from onevector.evaluation.bootstrap import interval, resampled_bleu
-from onevector.evaluation.counts import SentenceStats, bleu
-from onevector.evaluation.measurements import Join, Joined
+from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
+from onevector.report.sections.joined import Join, Joined
 from onevector.storage.text import Pair
 from onevector.studies.context import StudyContext
 
@@ -23,9 +22,12 @@ def study(context: StudyContext) -> Joined | None:
     settings, unit, longest = context.settings, context.prepared.unit, longest_part(context.data)
     pairs = [p for p in context.prepared.sentences(settings.split) if 0 < length_of(p[0], unit) <= longest]
     random.Random(0).shuffle(pairs)
-    translate = partial(context.translator.translate, **settings.search)
-    counter = partial(SentenceStats, language=context.data.target_lang, tokenize=settings.tokenize)
-    joins = measure(translate, pairs[:_MOST_SENTENCES], counter, unit, settings.resamples)
+
+    def translate(sentences: list[str]) -> list[str]:
+        return context.translator.texts(context.translator.search(sentences, **settings.search))
+
+    tokenize = bleu_tokenizer(context.data.target_lang, settings.tokenize)
+    joins = measure(translate, pairs[:_MOST_SENTENCES], tokenize, unit, settings.resamples)
     in_training = context.prepared.manifest["joins"] > 0
     return Joined(longest=longest, in_training=in_training, joins=joins) if joins else None
 
@@ -33,7 +35,7 @@ def study(context: StudyContext) -> Joined | None:
 def measure(
     translate: Callable[[list[str]], list[str]],
     pairs: list[Pair],
-    counter: Callable[[list[str]], SentenceStats],
+    tokenize: str,
     unit: LengthUnit,
     resamples: int,
 ) -> list[Join]:
@@ -44,9 +46,9 @@ def measure(
     sources, references = [source for source, _ in pairs], [reference for _, reference in pairs]
     alone, joins = translate(sources), []
     for count in (1, *JOIN_COUNTS):
-        inputs, scorer = _join(sources, count), counter(_join(references, count))
+        inputs, scorer = _join(sources, count), SentenceStats([_join(references, count)], tokenize)
         together = alone if count == 1 else translate(inputs)
-        counts = np.stack([scorer.count(_join(alone, count)), scorer.count(together)])
+        counts = np.stack([scorer.bleu_columns(_join(alone, count)), scorer.bleu_columns(together)])
         scores, resampled = bleu(counts.sum(1)), resampled_bleu(counts, resamples, [count])
         joins.append(
             Join(

@@ -6,8 +6,9 @@ import torch
 
 from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, PAD, START
-from onevector.evaluation.measurements import Loss, LossAtLength
+from onevector.inference.translator import pad
 from onevector.models.seq2seq import Seq2Seq
+from onevector.report.sections.loss import Loss, LossAtLength
 from onevector.studies.context import StudyContext
 
 _BATCH = 32
@@ -40,11 +41,10 @@ def measure(model: Seq2Seq, pairs: list[EncodedPair]) -> Loss | None:
 
 @torch.inference_mode()
 def _summed_loss(model: Seq2Seq, sources: list[list[int]], targets: list[list[int]]) -> float:
-    total = 0.0
+    total, device = 0.0, model.output_bias.device
     for start in range(0, len(sources), _BATCH):
-        source = model.pad([[*ids, END] for ids in sources[start : start + _BATCH]])
-        target = model.pad([[START, *ids, END] for ids in targets[start : start + _BATCH]])
-        real = target[:, 1:] != PAD
-        logits = model.logits(model(source, target[:, :-1])[real])
-        total += torch.nn.functional.cross_entropy(logits, target[:, 1:][real], reduction="sum").item()
+        source = pad([[*ids, END] for ids in sources[start : start + _BATCH]], device)
+        target = pad([[START, *ids, END] for ids in targets[start : start + _BATCH]], device)
+        logits, labels = model(source, target[:, :-1]).flatten(0, 1), target[:, 1:].flatten()
+        total += torch.nn.functional.cross_entropy(logits, labels, ignore_index=PAD, reduction="sum").item()
     return total

@@ -1,6 +1,5 @@
 """Path length: the gradient that reaches each source embedding, by the recurrent steps that it crosses."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -10,9 +9,10 @@ from torch import Tensor
 
 from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, START
-from onevector.evaluation.measurements import Gradients, PathLength
+from onevector.models.encoders.base import run_encoder
 from onevector.models.seq2seq import Seq2Seq
-from onevector.registry.build import untrained_model
+from onevector.registry.build import initial_model
+from onevector.report.sections.path import Gradients, PathLength
 from onevector.studies.context import StudyContext
 
 _SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each
@@ -27,9 +27,9 @@ def study(context: StudyContext) -> PathLength | None:
     # Long sentences of like length, so that all distances are measured on the same ones.
     pairs = sorted(context.held_out(), key=lambda pair: len(pair[0]))
     pairs = pairs[: len(pairs) - len(pairs) // 20][-_SENTENCES:]
-    before = untrained_model(context.recipe, context.prepared)
+    before = initial_model(context.recipe, context.code, context.prepared)
     # On the CPU: cuDNN gives no gradient outside training, and rounds too coarsely for the check.
-    after = copy.deepcopy(context.translator.model).cpu()
+    after = context.translator.model.cpu()
     return PathLength(n=len(pairs), before=measure(before, pairs), after=measure(after, pairs))
 
 
@@ -39,7 +39,11 @@ def measure(model: Seq2Seq, pairs: list[EncodedPair]) -> Gradients:
     errors = []
     for number, (source, target, _) in enumerate(pairs):
         log_probs, embedded = _log_probs(model, source, target)
-        gradient = torch.autograd.grad(log_probs(embedded.requires_grad_()).sum(), embedded)[0].double()
+        total = log_probs(embedded.requires_grad_()).sum()
+        # An encoder with embeddings of its own may not read these at all.
+        gradient = (
+            torch.autograd.grad(total, embedded)[0] if total.requires_grad else torch.zeros_like(embedded)
+        ).double()
         norms = gradient.norm(dim=-1)  # [outputs, source]
         steps = model.encoder.steps_to_summary(norms.shape[1]).tolist()
         for position in range(len(source)):  # END is no word
@@ -59,12 +63,13 @@ def _log_probs(model: Seq2Seq, source: list[int], target: list[int]) -> tuple[Lo
     """A copy of the sentence for each of some evenly spaced outputs, so that one backward pass serves all."""
     places = torch.linspace(0, len(target) - 1, _OUTPUTS).round().long().unique()
     rows = torch.arange(len(places))
-    previous = model.embed(torch.tensor([START, *target]).expand(len(rows), -1))
-    embedded = model.embed(torch.tensor([*source, END]).expand(len(rows), -1), model.source_table)
+    tokens = model.embed(torch.tensor([START, *target]).expand(len(rows), -1))
+    ids = torch.tensor([*source, END]).expand(len(rows), -1)
+    embedded = model.embed(ids, model.source_table)
     mask = torch.ones(embedded.shape[:2], dtype=torch.bool)
 
     def log_probs(x: Tensor) -> Tensor:
-        outputs = model.decoder(previous, *model.decoder.start(model.encoder(x, mask), mask))[0]
+        outputs = model.decoder(tokens, model.remember(run_encoder(model.encoder, x, mask, ids), mask)).features
         # In double precision: a confident model's log-probability rounds to zero in single.
         return model.logits(outputs[rows, places]).double().log_softmax(-1)[rows, torch.tensor(target)[places]]
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from onevector.data.tokenizer import END
-from onevector.evaluation.measurements import Probe
+from onevector.inference.translator import pad
+from onevector.report.sections.probe import Probe
 from onevector.studies.context import StudyContext
 
 _TRAINING_SENTENCES = 30_000
@@ -34,7 +35,7 @@ def study(context: StudyContext) -> Probe | None:
     training = [split.tokens[start : start + size].tolist() for start, size, _, _ in split.index[rows].tolist()]
 
     def summarise(sentences: Sentences) -> Tensor:
-        return model.read(model.pad([[*ids, END] for ids in sentences])).summary.float()
+        return model.encode(pad([[*ids, END] for ids in sentences], context.translator.device)).summary.float()
 
     return measure(summarise, training, [source for source in tested if len(source) <= longest])
 
@@ -43,7 +44,6 @@ def measure(
     summarise: Callable[[Sentences], Tensor], training: Sentences, tested: Sentences, steps: int = _STEPS
 ) -> Probe:
     """`summarise` gives [sentences, width]. The control is the same probe on summaries of other sentences."""
-    torch.manual_seed(0)
     train, test = _Tokens(training, summarise), _Tokens(tested, summarise)
     longest = int(test.lengths.max())
     bin_size = math.ceil(longest / _MOST_BINS)

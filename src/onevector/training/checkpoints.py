@@ -14,7 +14,7 @@ from onevector.errors import OnevectorError, describe
 from onevector.runtime.progress import log
 from onevector.storage.files import DamagedFile, check_format, write_bytes
 
-FORMAT = 1
+FORMAT = 2
 LAST = "checkpoints/last.safetensors"
 PREVIOUS = "checkpoints/previous.safetensors"
 
@@ -27,15 +27,17 @@ class TrainState:
     seconds: float = 0.0
     best_step: int = 0
     best_loss: float | None = None
-    unlogged: list[float] = field(default_factory=lambda: [0.0, 0.0])  # loss and tokens since the last row
+    # Since the last row of the history: summed loss and tokens, and if there is an auxiliary loss, its sum and count.
+    unlogged: list[float] = field(default_factory=lambda: [0.0, 0.0])
     history: list[dict[str, float]] = field(default_factory=list)
+    scaler: dict[str, float] = field(default_factory=dict)  # of the loss, under 16-mixed
 
 
 @dataclass
 class Checkpoint:
-    record: TrainState = field(default_factory=TrainState)
+    state: TrainState = field(default_factory=TrainState)
     weights: dict[str, Tensor] = field(default_factory=dict)
-    best: dict[str, Tensor] = field(default_factory=dict)  # the weights at record.best_step
+    best: dict[str, Tensor] = field(default_factory=dict)  # the weights at state.best_step
     optimizer: dict[str, Tensor] = field(default_factory=dict)  # keyed "parameter number.name"
 
 
@@ -57,7 +59,7 @@ def _checksum(tensors: dict[str, Tensor], record: str) -> str:
 
 def save(checkpoint: Checkpoint, folder: Path) -> None:
     tensors = {f"{group}.{name}": tensor for group in _GROUPS for name, tensor in getattr(checkpoint, group).items()}
-    record = json.dumps(asdict(checkpoint.record))
+    record = json.dumps(asdict(checkpoint.state))
     metadata = {"format": str(FORMAT), "record": record, "checksum": _checksum(tensors, record)}
     write_bytes(folder / LAST, safetensors.torch.save(tensors, metadata), keep_as=folder / PREVIOUS)
 
@@ -87,7 +89,7 @@ def newest(folder: Path) -> Checkpoint | None:
             if path.exists():
                 checkpoint = load(path)
                 if damage:
-                    log.warning(f"{damage[0]} Going back to {path}, at step {checkpoint.record.step}.")
+                    log.warning(f"{damage[0]} Going back to {path}, at step {checkpoint.state.step}.")
                     # Else the next save would keep the damaged file as the spare.
                     (folder / LAST).unlink(missing_ok=True)
                 return checkpoint

@@ -1,13 +1,13 @@
 """Batches for Lightning. An epoch here is the stretch of steps between two validations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 import lightning
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch import Tensor
 
 from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch, with_sampled_softmax
@@ -15,30 +15,62 @@ from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler, cut_batches
 
 
-def _loader(items: Any, build: Callable[[Any], Batch[np.ndarray]]) -> DataLoader:
-    # Building a batch takes well under a millisecond, so it needs no worker processes.
-    return DataLoader(items, batch_size=None, collate_fn=build)
+class Loader:
+    """No DataLoader: a batch takes under a millisecond to build, and devices split batches rather than samples."""
+
+    def __init__(self, length: int, batches: Callable[[], Iterator[Batch[np.ndarray]]]):
+        self._length, self._batches = length, batches
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Batch[Tensor]]:
+        return map(as_tensors, islice(self._batches(), self._length))
 
 
-class TranslationData(lightning.LightningDataModule):
+def as_tensors(batch: Batch[np.ndarray]) -> Batch[Tensor]:
+    parts: list[Any] = [torch.from_numpy(part) if isinstance(part, np.ndarray) else part for part in batch]
+    return Batch(*parts)
+
+
+class TranslationDataModule(lightning.LightningDataModule):
+    """Each epoch takes up the sampler's batches where the last one stopped."""
+
     def __init__(self, prepared: Prepared, config: TrainConfig, seed: int, first_step: int = 0):
         super().__init__()
         self.config, self.seed = config, seed
         self.vocabulary = len(prepared.tokenizer.target)
         self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
-        self.schedule = BucketBatchSampler(self.train_split.index, config, seed)
-        # Replaying the schedule up to a step is all that resuming takes.
-        self._steps = islice(enumerate(self.schedule), first_step, None)
-        self._next_step = first_step
+        self.sampler = BucketBatchSampler(self.train_split.index, config, seed)
+        self._loader_start = first_step
+        self.load_state_dict({"next_step": first_step})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"next_step": self._next_step}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        # Replaying the sampler up to a step is all that resuming takes.
+        self._next_step = state_dict["next_step"]
+        self._rows: Iterator[np.ndarray] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": None}  # for strategies that spawn processes
 
     def _share(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
-    def train_dataloader(self) -> DataLoader:
-        every = self.config.validate_every
-        stretch = list(islice(self._steps, every - self._next_step % every))
-        self._next_step += len(stretch)
-        return _loader(stretch, lambda item: self.training_batch(*item))
+    def train_dataloader(self) -> Loader:
+        """A Trainer that reloads this at each epoch also gets the shorter epochs after a resume and at the end."""
+        start, every, steps = self._loader_start, self.config.validate_every, self.config.steps
+        length = min(every - start % every, steps - start) if start < steps else every
+        self._loader_start += length
+        return Loader(length, self._training_batches)
+
+    def _training_batches(self) -> Iterator[Batch[np.ndarray]]:
+        while True:
+            self._rows = self._rows or islice(self.sampler, self._next_step, None)
+            self._next_step += 1
+            yield self.training_batch(self._next_step - 1, next(self._rows))
 
     def training_batch(self, step: int, rows: np.ndarray) -> Batch[np.ndarray]:
         rank, world = self._share()
@@ -47,19 +79,22 @@ class TranslationData(lightning.LightningDataModule):
             labels = (batch if world == 1 else make_batch(self.train_split, rows)).labels
             rng = np.random.default_rng([self.seed, step])
             batch = with_sampled_softmax(batch, labels, self.vocabulary, sampled.negatives, rng)
-        return batch
+        return batch._replace(step=step)
 
-    def val_dataloader(self) -> DataLoader:
+    def val_dataloader(self) -> Loader:
         split = self.validation_split
         batches = cut_batches(split.index, np.arange(len(split)), self.config.batch_tokens, None)
-        return _loader(batches, lambda rows: make_batch(split, rows, *self._share()))
+        return Loader(len(batches), lambda: (make_batch(split, rows, *self._share()) for rows in batches))
 
     def transfer_batch_to_device(
-        self, batch: Batch[np.ndarray], device: torch.device, dataloader_idx: int
-    ) -> Batch[torch.Tensor]:
-        def move(array: np.ndarray) -> torch.Tensor:
-            tensor = torch.from_numpy(array)
-            return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+        self, batch: Batch[Tensor], device: torch.device, dataloader_idx: int
+    ) -> Batch[Tensor]:
+        return to_device(batch, device)
 
-        parts: list[Any] = [move(part) if isinstance(part, np.ndarray) else part for part in batch]
-        return Batch(*parts)
+
+def to_device(batch: Batch[Tensor], device: torch.device) -> Batch[Tensor]:
+    def move(tensor: Tensor) -> Tensor:
+        return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+    parts: list[Any] = [move(part) if isinstance(part, Tensor) else part for part in batch]
+    return Batch(*parts)

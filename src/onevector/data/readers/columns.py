@@ -1,15 +1,15 @@
 """Which two columns of a table or record hold the sentence pair."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from onevector.config.schema import DataConfig
-from onevector.data.languages import code_of
+from onevector.data.languages import is_language, names_language
 from onevector.errors import OnevectorError
-from onevector.storage.text import Pair
 
 _ROLES = (("source", "src"), ("target", "tgt", "trg"))
+_LABELS = {"text", "texts", "sentence", "sentences", "translation", "word", "words"}  # as in `text_en`
+_OTHER_LABELS = {"input", "output", "original", "translated", "reference", "column", "col", "question", "answer"}
 
 
 def find_columns(names: Sequence[str], data: DataConfig, place: str) -> tuple[int, int] | None:
@@ -23,7 +23,7 @@ def find_columns(names: Sequence[str], data: DataConfig, place: str) -> tuple[in
     else:
         found = [_of_language(names, language) for language in (data.source_lang, data.target_lang)]
         if not all(found):
-            found = [[i for i, name in enumerate(names) if _words(name) & set(role)] for role in _ROLES]
+            found = [[i for i, name in enumerate(names) if _subject(name) in role] for role in _ROLES]
             found = [[i for i in hits if names[i] in role] or hits for hits, role in zip(found, _ROLES, strict=True)]
     if not all(found) or found[0] == found[1]:
         return None
@@ -31,66 +31,69 @@ def find_columns(names: Sequence[str], data: DataConfig, place: str) -> tuple[in
         if len(hits) > 1:
             raise OnevectorError(
                 f"{place}: the columns {', '.join(names[i] for i in hits)} could be the same side. "
-                "Choose with data.columns=[SOURCE,TARGET], by name or number."
+                f"Choose by name or number, as in data.columns=[{found[0][0] + 1},{found[1][0] + 1}]."
             )
     return found[0][0], found[1][0]
 
 
-def _words(name: str) -> set[str]:
-    """The words of a column name such as `text_en`, or none if it reads like a sentence."""
-    words = re.split(r"[\s._()-]+", name.strip("()"))
-    labels = {"text", "sentence", "sentences", "translation", "words"}
-    return set(words) - labels if len(set(words) - labels) == 1 else set()
+def _subject(name: str) -> str:
+    """What a name such as `text_en`, `pt_BR` or `French (France)` is about; nothing if it reads like a sentence."""
+    for text in (name, re.sub(r"\(.*\)", "", name)):
+        words = [word for word in re.split(r"[\s._()/-]+", text.lower()) if word and word not in _LABELS]
+        if len(set(words)) == 1:
+            return words[0]
+    is_tag = re.fullmatch(r"[a-z]{2,3}[-_]([a-z]{4}|(?!id)[a-z]{2})", last := name.lower().rpartition(".")[2])
+    return last if is_tag else ""
 
 
 def _of_language(names: list[str], language: str) -> list[int]:
-    exact = [i for i, name in enumerate(names) if name.rpartition(".")[2] == language]
-    code = code_of(language)
-    return exact or [
-        i
-        for i, name in enumerate(names)
-        if any(word == language or (code and code_of(word) == code) for word in _words(name) | {name})
+    exact = [
+        i for i, name in enumerate(names) if name.rpartition(".")[2].replace("_", "-") == language.replace("_", "-")
     ]
+    return exact or [i for i, name in enumerate(names) if _subject(name) and names_language(_subject(name), language)]
+
+
+def _is_label(cell: str) -> bool:
+    return bool(re.fullmatch(r"[^\W\d][\w/()-]*( [\w/()-]+){0,2}", cell.strip()))
+
+
+def names_languages(cells: Sequence[str]) -> bool:
+    """Whether a row is a header of languages, ours or not."""
+    subjects = {_subject(cell.strip()) for cell in cells if _is_label(cell)} - {""}
+    return (
+        sum(
+            is_language(subject) or bool(re.fullmatch("[a-z]{2}", subject) and subject in cells) for subject in subjects
+        )
+        > 1
+    )
+
+
+def may_be_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a first row that is not understood reads more like column names than like a sentence pair."""
+    if not all(_is_label(cell) for cell in cells if cell.strip()):
+        return False
+    words = set(re.findall(r"[^\W\d_]+", " ".join(cells).lower()))
+    if words & {*_LABELS, *_OTHER_LABELS, *_ROLES[0], *_ROLES[1]}:
+        return True
+    # Else only if it is unlike the rows below: bare words above sentences.
+    bare = all(re.fullmatch(r"[a-z_][a-z\d_]*", cell.strip()) for cell in cells if cell.strip())
+    has_language = any(is_language(cell) for cell in cells if len(cell.strip()) > 3 and " " not in cell.strip())
+    return (bare or has_language) and 2 * sum(all(" " not in cell.strip() for cell in row) for row in below) < len(
+        below
+    )
+
+
+def described(columns: tuple[int, int], names: Sequence[str] | None, data: DataConfig) -> str:
+    sides = zip(columns, (data.source_lang, data.target_lang), strict=True)
+    return " and ".join(
+        f"column {i + 1}{f' ({names[i].strip()})' if names else ''} is read as '{lang}'" for i, lang in sides
+    )
 
 
 def missing_columns(names: Iterable[str], data: DataConfig, place: str) -> OnevectorError:
     source, target = data.columns or (data.source_lang, data.target_lang)
     return OnevectorError(
         f"{place}: expected '{source}' and '{target}', but found {', '.join(names)[:200] or 'nothing'}. "
-        "Set data.source_lang and data.target_lang, or data.columns=[SOURCE,TARGET]."
+        "Set data.source_lang and data.target_lang, or name the source's and the target's columns, as in "
+        "data.columns=[1,2]."
     )
-
-
-def record_pairs(records: Iterable[tuple[int, Any]], data: DataConfig, place: str) -> Iterator[Pair]:
-    """Pairs from numbered flat or nested records. `place` reads like `train.jsonl, line`."""
-    names: list[str] | None = None
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise OnevectorError(
-                f'{place} {number}: expected one object a line, like {{"{data.source_lang}": "...", '
-                f'"{data.target_lang}": "..."}}. Save the file as JSON Lines.'
-            )
-        fields = _flatten(record)
-        if names != list(fields):
-            names = list(fields)
-            columns = find_columns(names, data, f"{place} {number}")
-        if columns is None:
-            raise missing_columns(names, data, f"{place} {number}")
-        source, target = (_sentence(fields[names[i]], f"{place} {number}", names[i]) for i in columns)
-        yield source, target
-
-
-def _flatten(record: dict[str, Any], prefix: str = "", depth: int = 3) -> dict[str, Any]:
-    fields = {}
-    for key, value in record.items():
-        if isinstance(value, dict) and depth:
-            fields.update(_flatten(value, f"{prefix}{key}.", depth - 1))
-        else:
-            fields[prefix + key] = value
-    return fields
-
-
-def _sentence(value: Any, place: str, name: str) -> str:
-    if isinstance(value, list | dict | bytes | bool) or re.search("[\ud800-\udfff]", str(value)):
-        raise OnevectorError(f"{place}: '{name}' is not text. Store one sentence there.")
-    return "" if value is None else str(value)

@@ -1,6 +1,8 @@
 """What every source of data hands to `prepare`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from onevector.storage.text import Pair
@@ -20,12 +22,27 @@ SCRIPT_ADVICE = (
 )
 
 
+@dataclass
+class Notes:
+    """What a reader found out. It is complete once the pairs have been read."""
+
+    columns: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
 class Stream(NamedTuple):
     origin: str  # where the pairs come from, for people to read
     pairs: Iterator[Pair]
+    notes: Notes
 
 
-class Corpus(NamedTuple):
+@dataclass
+class Corpus:
     identity: Any  # JSON that changes whenever the content does
     # Gives "train", and perhaps "validation" and "test". Not called when the prepared data is cached.
     read: Callable[[], dict[str, Stream]]
+    files: dict[str, list[str]] = field(default_factory=dict)  # by split
+    not_read: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    has_text_tables: bool = False  # CSV or TSV

@@ -1,37 +1,40 @@
-"""A local file or folder as a corpus: which files hold which split, and how to read each."""
+"""Which files of a folder hold which split. Where their names leave doubt, this asks for `data.files`."""
 
-import json
+import os
 import re
-from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, combinations
 from pathlib import Path
-from typing import Any
 
 from onevector.config.schema import DataConfig
-from onevector.data.languages import code_of
-from onevector.data.readers.columns import record_pairs
-from onevector.data.readers.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Stream
-from onevector.data.readers.tables import read_delimited
-from onevector.errors import OnevectorError, describe
-from onevector.storage.files import file_digest
-from onevector.storage.text import ARCHIVES, MAX_ROW, Pair, read_aligned, read_lines
+from onevector.config.tree import as_override
+from onevector.data.languages import is_language, names_language
+from onevector.data.readers.corpus import SCRIPT_ADVICE, SPLIT_NAMES
+from onevector.errors import OnevectorError
+from onevector.storage.text import ARCHIVES, read_lines
 
 _TABLES = {".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".tab", ".txt"}
 _NOT_DATA = re.compile(r"readme|licen[sc]e|_about|dataset_|state\.json|metadata|citation|~\$")
+# These two never decide what is read. They only make onevector ask.
+_MAYBE_HELD_OUT = re.compile("(?<!la)test|tst|dev|valid|eval|held")
+_MAYBE_A_COPY = {
+    "tok",
+    "tokenized",
+    "bpe",
+    "spm",
+    "sp",
+    "tc",
+    "lc",
+    "norm",
+    "clean",
+    "raw",
+    "old",
+    "bak",
+    "backup",
+    "copy",
+}
 
 Part = tuple[Path, ...]  # one table, or a source file and its target file
-
-
-def open_files(path: Path, data: DataConfig) -> Corpus:
-    splits = _folder_splits(path, data) if path.is_dir() else {"train": _file_parts(path, data)}
-    identity = {split: [[f.name, file_digest(f)] for f in chain(*parts)] for split, parts in splits.items()}
-    return Corpus(identity, lambda: {split: _stream(parts, data) for split, parts in splits.items()})
-
-
-def _stream(parts: list[Part], data: DataConfig) -> Stream:
-    names = [file.name for file in chain(*parts)]
-    origin = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
-    return Stream(origin, chain.from_iterable(_read(part, data) for part in parts))
+Splits = dict[str, list[Part]]
 
 
 def _plain_name(file: Path) -> str:
@@ -39,51 +42,88 @@ def _plain_name(file: Path) -> str:
     return (file.stem if file.suffix.lower() in ARCHIVES else file.name).lower()
 
 
-def _aligned_key(file: Path, language: str) -> tuple[Path, str] | None:
-    """What the two files of an aligned pair share, if this one is named for `language`."""
-    name = _plain_name(file)
-    if re.search(r"(?<![a-z])[a-z]{2}-[a-z]{2}\.txt$", name):
-        return None  # `train.en-fr.txt` is a table of both languages
-    match = re.fullmatch(rf"(.*[._-]|){re.escape(language)}(?:\.txt)?", name)
-    return (file.parent, match[1]) if match else None
+def suffix_of(file: Path) -> str:
+    return Path(_plain_name(file)).suffix
 
 
-def _is_table(file: Path) -> bool:
-    name = _plain_name(file)
-    third_language = re.search(r"[._]([a-z]{2})\.txt$", name)  # `train.de.txt` beside the two that we read
-    return Path(name).suffix in _TABLES and not (third_language and code_of(third_language[1]))
+def is_table(file: Path) -> bool:
+    return suffix_of(file) in _TABLES
 
 
-def _parts(files: list[Path], data: DataConfig) -> list[Part]:
-    """Pair up the line-aligned files; the others are tables, or none of our business."""
+def visible_files(folder: Path) -> list[Path]:
+    """The files of a folder and its subfolders, and the folders that lie deeper."""
+    found = chain((path for path in folder.glob("*") if not path.is_dir()), folder.glob("*/*"))
+    shown = (path for path in found if not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts))
+    return sorted(shown, key=lambda path: str(path).lower())
+
+
+def _tag(language: str) -> str:
+    return "[-_]".join(map(re.escape, re.split("[-_]", language)))
+
+
+def _parts(files: list[Path], data: DataConfig) -> tuple[list[Part], list[Part]]:
+    """Pair up the line-aligned files; the others are tables, or none of our business.
+
+    The second list has the pairs whose languages are not at the end of their names, as in `en.train` and `fr.train`.
+    """
+    languages = (data.source_lang, data.target_lang)
+    both = "|".join(f"{_tag(a)}-{_tag(b)}" for a, b in (languages, languages[::-1]))
     sides: list[dict[tuple[Path, str], Path]] = [{}, {}]
-    tables: list[Part] = []
-    languages = (data.source_lang, data.target_lang)
+    rest = []
     for file in files:
-        keys = [_aligned_key(file, language) for language in languages]
-        for side, key in zip(sides, keys, strict=True):
-            if key and side.setdefault(key, file) != file:
-                raise _two_copies(side[key], file)
-        if not any(keys) and _is_table(file):
-            tables.append((file,))
-    for side, other, language in zip(sides, sides[::-1], languages[::-1], strict=True):
-        for key in sorted(side.keys() - other.keys()):
+        name = _plain_name(file)
+        matches = [re.fullmatch(rf"(.*[._-]|){_tag(language)}(?:\.txt)?", name) for language in languages]
+        if not any(matches) or re.search(rf"(?<![a-z])({both})\.txt$", name) or _is_tatoebas(file):  # tables
+            rest.append(file)
+            continue
+        side, stem = min(((side, match[1]) for side, match in enumerate(matches) if match), key=lambda m: len(m[1]))
+        if (other := sides[side].setdefault((file.parent, stem), file)) != file:
             raise OnevectorError(
-                f"{side[key]} has no partner in '{language}'. Add {key[1]}{language} beside it, "
-                "or set data.source_lang and data.target_lang to the languages that are there."
+                f"{other} and {file} may be two copies of the same text. Move one away, or name the files in "
+                "data.files."
             )
-    return [(sides[0][key], sides[1][key]) for key in sides[0]] + tables
+    for own, partners, language in zip(sides, sides[::-1], languages[::-1], strict=True):
+        for key in sorted(own.keys() - partners.keys()):
+            raise OnevectorError(
+                f"{own[key]} has no partner in '{language}'. Add {key[1]}{language} beside it, set data.source_lang "
+                "and data.target_lang to the languages that are there, or name the files in data.files."
+            )
+    source, by_name = rf"(?<![a-z]){_tag(languages[0])}(?![a-z])", {(f.parent, f.name.lower()): f for f in rest}
+    twins = [(file, by_name.get((file.parent, re.sub(source, languages[1], file.name.lower())))) for file in rest]
+    odd: list[Part] = [(file, twin) for file, twin in twins if twin and twin != file]
+    tables = [(file,) for file in rest if is_table(file) and file not in chain(*odd) and not _in_third_language(file)]
+    return [*((sides[0][key], sides[1][key]) for key in sides[0]), *tables], odd
 
 
-def _two_copies(first: Path, second: Path) -> OnevectorError:
-    return OnevectorError(f"{first} and {second} may be two copies of the same text. Move one out of the folder.")
+def _is_tatoebas(file: Path) -> bool:
+    """Such as `fra.txt`: named like one side, but with both in it."""
+    return bool(re.fullmatch(r"[a-z]{3}\.txt", _plain_name(file))) and "\t" in next(read_lines(file, keep_long=True), "")
 
 
-def _file_parts(file: Path, data: DataConfig) -> list[Part]:
-    languages = (data.source_lang, data.target_lang)
-    keys = {_aligned_key(file, language) for language in languages} - {None}
-    family = [f for f in sorted(file.parent.iterdir()) if any(_aligned_key(f, lang) in keys for lang in languages)]
-    if parts := _parts(family or [file], data):
+def _in_third_language(file: Path) -> bool:
+    """Such as `train.de.txt`, beside the two that we read."""
+    match = re.search(r"[._]([a-z]{2,3})\.txt$", _plain_name(file))
+    return bool(match and match[1] not in {*SPLIT_NAMES, *_MAYBE_A_COPY} and is_language(match[1]))
+
+
+def _of_another_pair(relative: Path, data: DataConfig) -> bool:
+    languages, name = (data.source_lang, data.target_lang), relative.as_posix().lower()
+    for language in languages:  # so that `en-pt-br` holds no pair `pt-br`
+        name = re.sub(rf"(?<![a-z]){_tag(language)}(?![a-z])", re.split("[-_]", language)[0], name)
+    for pair in re.findall(r"(?<![a-z])(?=([a-z]{2,3})-([a-z]{2,3})(?![a-z]))", name):
+        ours = {side for word in pair for side, language in enumerate(languages) if names_language(word, language)}
+        known = [word not in SPLIT_NAMES and is_language(word) for word in pair]
+        if len(ours) < 2 and (all(known) or (any(known) and len("".join(pair)) == 4)):
+            return True
+    return False
+
+
+def parts_of_file(file: Path, data: DataConfig) -> list[Part]:
+    """A table, or one of two line-aligned files."""
+    ending = "|".join(_tag(language) for language in (data.source_lang, data.target_lang))
+    stems = {path: re.sub(rf"(?<![a-z])({ending})(\.txt)?$", "*", _plain_name(path)) for path in file.parent.iterdir()}
+    family = sorted(path for path, stem in stems.items() if "*" in stem and stem == stems.get(file))
+    if parts := _parts(family or [file], data)[0] or [(file,)] * is_table(file):
         return parts
     if file.suffix.lower() == ".py":
         raise OnevectorError(f"{file} {SCRIPT_ADVICE}")
@@ -92,89 +132,97 @@ def _file_parts(file: Path, data: DataConfig) -> list[Part]:
 
 def _formats(data: DataConfig) -> str:
     return (
-        "Use Parquet, JSON Lines, CSV or TSV, or line-aligned text named like "
-        f"train.{data.source_lang} and train.{data.target_lang}."
+        f"Use Parquet, JSON Lines, CSV or TSV, or line-aligned text named like train.{data.source_lang} and "
+        f"train.{data.target_lang}; or name a folder's files outright, as in 'data.files.train=[[SOURCE, TARGET]]'."
     )
 
 
-def _folder_splits(folder: Path, data: DataConfig) -> dict[str, list[Part]]:
+def _words(part: Part, folder: Path) -> list[str]:
+    return re.findall("[a-z]+", part[0].relative_to(folder).with_name(_plain_name(part[0])).as_posix().lower())
+
+
+def _split_of(part: Part, folder: Path) -> str | None:
+    return next((SPLIT_NAMES[word] for word in reversed(_words(part, folder)) if word in SPLIT_NAMES), None)
+
+
+def _may_be_held_out(part: Part, folder: Path) -> bool:
+    return bool(_MAYBE_HELD_OUT.search(" ".join(_words(part, folder))))
+
+
+def _may_be_copies(first: Part, second: Part, folder: Path) -> bool:
+    """Shards differ in their numbers, and corpora in their names. A copy adds a word, or changes the format."""
+    ours, theirs = set(_words(first, folder)), set(_words(second, folder))
+    unnumbered = {re.sub(r" ?\(\d+\)", "", os.fspath(p[0].with_name(_plain_name(p[0])))) for p in (first, second)}
+    formats = {suffix_of(part[0]) for part in (first, second)}
+    return (
+        ours < theirs
+        or theirs < ours
+        or bool((ours ^ theirs) & _MAYBE_A_COPY)
+        or len(formats) > 1
+        or len(unnumbered) == 1
+    )
+
+
+def find_splits(folder: Path, data: DataConfig) -> tuple[Splits, list[str]]:
+    """The splits, and warnings about how they were chosen."""
     files = [
         file
-        for file in sorted(chain(folder.glob("*"), folder.glob("*/*")), key=lambda file: str(file).lower())
-        if file.is_file() and _is_candidate(file.relative_to(folder), data)
+        for file in visible_files(folder)
+        if file.is_file()
+        and not _NOT_DATA.match(file.name.lower())
+        and not _of_another_pair(file.relative_to(folder), data)
     ]
-    splits: dict[str, list[Part]] = {}
-    for part in _parts(files, data):
-        words = re.findall("[a-z]+", str(part[0].relative_to(folder)).lower())
-        split = next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), "unnamed")
-        splits.setdefault(split, []).append(part)
-    unnamed = splits.pop("unnamed", [])
-    splits.setdefault("train", unnamed)
-    if not splits["train"]:
-        if len(splits) == 1 and any(file.suffix == ".py" for file in files):
-            raise OnevectorError(f"{folder} {SCRIPT_ADVICE}")
-        raise OnevectorError(f"{folder} holds no training data. {_formats(data)}")
-    for first, *others in splits.values():
-        for other in others:
-            suffixes = {Path(_plain_name(part[0])).suffix for part in (first, other)}
-            unpacked = {part[0].with_name(_plain_name(part[0])) for part in (first, other)}
-            if len(suffixes) > 1 or len(unpacked) == 1:
-                raise _two_copies(first[0], other[0])
-    return splits
+    parts, odd = _parts(files, data)
+    splits: Splits = {}
+    for part in parts:
+        splits.setdefault(_split_of(part, folder) or "", []).append(part)
+    unnamed, setting = splits.pop("", []), _setting(parts + odd, folder)
+
+    def ask(doubt: str) -> OnevectorError:
+        return OnevectorError(f"{doubt} Name the splits outright. Check this setting, and add it: {setting}")
+
+    warnings = []
+    if "train" not in splits:
+        for part in unnamed:
+            if _may_be_held_out(part, folder):
+                raise ask(f"No file in {folder} is named train, and {part[0].name} may be a test set.")
+        if odd and not unnamed:
+            raise ask(f"{odd[0][0]} and {odd[0][1].name} seem to be line-aligned, but do not end in their languages.")
+        if not unnamed:
+            only_script = not splits and any(file.suffix == ".py" for file in files)
+            raise OnevectorError(
+                f"{folder} {SCRIPT_ADVICE if only_script else f'holds no training data. {_formats(data)}'}"
+            )
+        splits["train"], unnamed = unnamed, []
+    for split, own in splits.items():
+        for first, second in combinations(own[:50], 2):
+            if _may_be_copies(first, second, folder):
+                raise ask(f"{first[0]} and {second[0]} may be two copies of the same text.")
+        if len({tuple(_words(part, folder)) for part in own}) > 1:
+            warnings.append(
+                f"The {split} split joins {len(own)} parts with unlike names. To choose them yourself, set {setting}"
+            )
+    if spare := unnamed + odd:
+        names = ", ".join(part[0].name for part in spare[:5])
+        warnings.append(
+            f"Not read, as their names give no split or language: {names}. To use them, check and set {setting}"
+        )
+    return splits, warnings
 
 
-def _is_candidate(relative: Path, data: DataConfig) -> bool:
-    """False for hidden files, notes, and files of another language pair."""
-    if any(part.startswith((".", "__")) for part in relative.parts) or _NOT_DATA.match(relative.name.lower()):
-        return False
-    ours = {data.source_lang, data.target_lang}
-    pairs = re.findall(r"(?<![a-z])([a-z]{2})-([a-z]{2})(?![a-z])", str(relative).lower())
-    return all(set(pair) == ours or "-".join(pair) in ours or not any(map(code_of, pair)) for pair in pairs)
+def _setting(parts: list[Part], folder: Path) -> str:
+    """A likely `data.files`, for the user to check: the plainest copies, and no likely test set under `train`."""
+    splits: Splits = {"train": [], "validation": [], "test": []}
+    for part in sorted(parts, key=lambda part: len(_words(part, folder))):
+        if split := _split_of(part, folder) or ("" if _may_be_held_out(part, folder) else "train"):
+            splits[split] += [part] * (not any(_may_be_copies(part, other, folder) for other in splits[split][:50]))
+    unsure = [part for part in parts if not _split_of(part, folder) and _may_be_held_out(part, folder)]
+    for split in ("test", "validation"):
+        splits[split] = splits[split] or [unsure.pop()] if unsure else splits[split]
 
+    def entry(part: Part) -> str | list[str]:
+        names = [file.relative_to(folder).as_posix() for file in part]
+        return names if len(names) == 2 else names[0]
 
-def _read(part: Part, data: DataConfig) -> Iterator[Pair]:
-    path = part[0]
-    suffix = Path(_plain_name(path)).suffix
-    if len(part) == 1 and not path.stat().st_size:
-        raise OnevectorError(f"{path} is empty. Download or copy it again, or remove it.")
-    if len(part) == 2:
-        return read_aligned(*part, keep_long=True)
-    if suffix == ".parquet":
-        return record_pairs(enumerate(_parquet_records(path), 1), data, f"{path}, row")
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _json_pairs(path, data)
-    return read_delimited(path, data, tabs=suffix != ".csv")
-
-
-def _parquet_records(path: Path) -> Iterator[dict[str, Any]]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        for batch in pyarrow.parquet.ParquetFile(path).iter_batches(batch_size=4096):
-            yield from batch.to_pylist()
-    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
-        raise OnevectorError(
-            f"{path} is not a whole Parquet file ({describe(error)}). Download or copy it again."
-        ) from error
-
-
-def _json_pairs(path: Path, data: DataConfig) -> Iterator[Pair]:
-    too_long = 0
-
-    def records() -> Iterator[tuple[int, Any]]:
-        nonlocal too_long
-        for number, line in enumerate(read_lines(path, MAX_ROW, keep_long=True), 1):
-            if len(line) > MAX_ROW and not line.startswith("["):
-                too_long += 1
-            elif line.strip():
-                try:
-                    yield number, json.loads(line, strict=False)
-                except (ValueError, RecursionError) as error:
-                    raise OnevectorError(
-                        f"{path}, line {number}: not valid JSON ({getattr(error, 'msg', 'too deep')}). "
-                        "JSON Lines holds one whole object on each line."
-                    ) from error
-
-    yield from record_pairs(records(), data, f"{path}, line")
-    yield from [("x" * MAX_ROW,) * 2] * too_long  # for the caller to count as over-long
+    named = {split: [entry(part) for part in own] for split, own in splits.items() if own}
+    return as_override(["data", "files"], {"train": [["SOURCE", "TARGET"]]} | named)

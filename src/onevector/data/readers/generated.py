@@ -12,7 +12,7 @@ Each source has exactly one translation, so any error is the model's.
 import random
 from collections.abc import Iterator
 
-from onevector.data.readers.corpus import Corpus, Stream
+from onevector.data.readers.corpus import Corpus, Notes, Stream
 from onevector.storage.text import Pair
 
 LONGEST = 60
@@ -76,4 +76,4 @@ def generate(count: int) -> Iterator[Pair]:
 
 def open_generated(count: int | None) -> Corpus:
     pairs = generate(count or DEFAULT_PAIRS)
-    return Corpus(_GRAMMAR_VERSION, lambda: {"train": Stream("the generated language", pairs)})
+    return Corpus(_GRAMMAR_VERSION, lambda: {"train": Stream("the generated language", pairs, Notes())})

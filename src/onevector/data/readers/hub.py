@@ -1,14 +1,24 @@
-"""A data set on the Hugging Face Hub as a corpus."""
+"""A data set on the Hugging Face Hub as a corpus.
+
+Parquet shards are downloaded one by one as they are read, so `max_pairs` fetches only what it needs, and what was
+fetched works offline. Other formats are left to `datasets`.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 from onevector.config.schema import DataConfig
-from onevector.data.readers.columns import record_pairs
-from onevector.data.readers.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Stream
+from onevector.data.readers.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Notes, Stream
+from onevector.data.readers.records import read_parquet, record_pairs
 from onevector.errors import OnevectorError, describe, suggest
 from onevector.runtime.progress import log
 from onevector.storage.files import DamagedFile, digest, read_json, write_json
+from onevector.storage.text import Pair
 
 _FORMAT = 1
 _TIMEOUT_SECONDS = 10
@@ -16,97 +26,168 @@ _USE_FILES = "To use local files, set data.path to Parquet, JSON Lines, TSV or l
 
 
 def open_hub(data: DataConfig) -> Corpus:
-    revision = _revision(data)
-    return Corpus([data.path, revision], lambda: _download(data, revision, "train"))
+    hub = _Repository(data)
+    return Corpus([data.path, hub.revision], lambda: hub.streams("train"))
 
 
 def hub_test_split(data: DataConfig) -> Stream:
     """Only that split is downloaded, and a copy is kept for when the Hub does not answer."""
-    revision = _revision(data)
-    identity = [data.path, revision, data.hub_config, data.source_lang, data.target_lang, data.columns]
-    copy = _remembered(data, identity)
-    try:
+    hub = _Repository(data)
+    copy = _remembered(
+        data, [data.path, hub.revision, data.hub_config, data.source_lang, data.target_lang, data.columns]
+    )
+    with suppress(DamagedFile):
         kept = read_json(copy, _FORMAT)
         if kept.get("check") == digest(kept.get("pairs")):
-            return Stream(data.path, iter(kept["pairs"]))
-    except DamagedFile:
-        pass
-    pairs = list(_download(data, revision, "test")["test"].pairs)
-    write_json(copy, {"format": _FORMAT, "pairs": pairs, "check": digest(pairs)})
-    return Stream(data.path, iter(pairs))
+            return Stream(data.path, iter(kept["pairs"]), Notes())
+    pairs = list(hub.streams("test")["test"].pairs)
+    _remember(copy, {"pairs": pairs, "check": digest(pairs)})
+    return Stream(data.path, iter(pairs), Notes())
 
 
 def _remembered(data: DataConfig, identity: object) -> Path:
     return Path(data.cache).expanduser() / "hub" / f"{digest(identity)}.json"
 
 
-def _revision(data: DataConfig) -> str:
-    """The data set's commit. One request with a short timeout: `datasets` would retry for minutes."""
-    looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
-    if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
-        raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
-
-    import huggingface_hub
-
-    remembered = _remembered(data, data.path)
-    try:
-        info = huggingface_hub.HfApi().dataset_info(data.path, timeout=_TIMEOUT_SECONDS)
-    except huggingface_hub.errors.RepositoryNotFoundError as error:
-        raise OnevectorError(
-            f"data.path: {data.path} is neither a local path nor a data set that you can read on the Hub. "
-            f"Check the spelling, or run `hf auth login` for a private one. {_USE_FILES}"
-        ) from error
-    except Exception as error:  # the HTTP library, and so its errors, changes between releases
-        if remembered.exists():
-            log.warning(f"The Hub does not answer, so {data.path} is used as it was when last seen.")
-            return read_json(remembered, _FORMAT, "Delete it.")["revision"]
-        raise OnevectorError(
-            f"data.path: {data.path} is no local path, and the Hub does not give it ({describe(error)}). "
-            f"Check the spelling and the network. {_USE_FILES}"
-        ) from error
-    if any(file.rfilename == f"{data.path.rpartition('/')[2]}.py" for file in info.siblings or []):
-        raise OnevectorError(f"{data.path} {SCRIPT_ADVICE}")
-    write_json(remembered, {"format": _FORMAT, "revision": info.sha})
-    return str(info.sha)
+def _remember(path: Path, content: dict[str, Any]) -> None:
+    with suppress(OnevectorError):  # the cache may be read-only
+        write_json(path, {"format": _FORMAT} | content)
 
 
-def _download(data: DataConfig, revision: str, needed: str) -> dict[str, Stream]:
-    """Every split if the needed one is "train", and else that one alone."""
-    import datasets
+class _Repository:
+    def __init__(self, data: DataConfig):
+        looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
+        if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
+            raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
+        import huggingface_hub
 
-    try:
-        config = _choose_config(datasets.get_dataset_config_names(data.path, revision=revision), data)
-        builder = datasets.load_dataset_builder(data.path, config, revision=revision)
-        files = {str(name): paths for name, paths in builder.config.data_files.items()}
-        if not (wanted := {name: files[name] for name in files if SPLIT_NAMES.get(name) == needed}):
-            raise OnevectorError(f"{data.path} has no {needed} split, only {', '.join(files)}. {_USE_FILES}")
-        # `datasets` would check a part against the sizes of the whole.
-        part = {} if needed == "train" else {"data_files": wanted, "verification_mode": "no_checks"}
-        splits = datasets.load_dataset(data.path, config, revision=revision, **part)
-    except OnevectorError:
-        raise
-    except Exception as error:
-        raise OnevectorError(
-            f"Cannot load {data.path} from the Hub ({describe(error)}). Try again. {_USE_FILES}"
-        ) from error
-    streams = {}
-    for name, records in splits.items():
-        if name in SPLIT_NAMES:
-            origin = f"{data.path} ({config}, {name})"
-            rows = enumerate((row for batch in records.data.to_batches(4096) for row in batch.to_pylist()), 1)
-            streams[SPLIT_NAMES[name]] = Stream(origin, record_pairs(rows, data, f"{origin}, row"))
-    return streams
+        self.data, self.client, self.online = data, huggingface_hub, True
+        self.cache = Path(huggingface_hub.constants.HF_HUB_CACHE)
+        self.revision = self._revision()
 
+    def _revision(self) -> str:
+        """The data set's commit. One request with a short timeout: `datasets` would retry for minutes."""
+        name, remembered = self.data.path, _remembered(self.data, self.data.path)
+        try:
+            info = self.client.HfApi().dataset_info(name, timeout=_TIMEOUT_SECONDS)
+        except self.client.errors.RepositoryNotFoundError as error:
+            raise OnevectorError(
+                f"data.path: {name} is neither a local path nor a data set that you can read on the Hub. "
+                f"Check the spelling, or run `hf auth login` for a private one. {_USE_FILES}"
+            ) from error
+        except Exception as error:  # the HTTP library, and so its errors, changes between releases
+            snapshots = list(self.cache.glob(f"datasets--{name.replace('/', '--')}/snapshots/*"))
+            if not remembered.exists() and not snapshots:
+                raise OnevectorError(
+                    f"data.path: {name} is no local path, and the Hub does not give it ({describe(error)}). "
+                    f"Check the spelling and the network. {_USE_FILES}"
+                ) from error
+            log.warning(f"The Hub does not answer, so {name} is used as it was when last seen.")
+            self.online = False
+            if remembered.exists():
+                return read_json(remembered, _FORMAT, "Delete it.")["revision"]
+            return max(snapshots, key=lambda folder: folder.stat().st_mtime).name
+        if any(file.rfilename == f"{name.rpartition('/')[2]}.py" for file in info.siblings or []):
+            raise OnevectorError(f"{name} {SCRIPT_ADVICE}")
+        _remember(remembered, {"revision": info.sha})
+        return str(info.sha)
 
-def _choose_config(names: list[str], data: DataConfig) -> str:
-    # A config's language order need not be the direction of translation.
-    pairs = [f"{data.source_lang}-{data.target_lang}", f"{data.target_lang}-{data.source_lang}"]
-    wanted = [data.hub_config] if data.hub_config else [*pairs, "default"]
-    by_lower_case = {name.lower(): name for name in names}
-    for name in wanted:
-        if name.lower() in by_lower_case:
-            return by_lower_case[name.lower()]
-    raise OnevectorError(
-        f"{data.path} has no config '{wanted[0]}'. {suggest(wanted[0], names[:300])} "
-        f"Set data.source_lang and data.target_lang, or data.hub_config. {_USE_FILES}"
-    )
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
+        try:
+            yield
+        except OnevectorError:
+            raise
+        except Exception as error:
+            advice = "Try again." if self.online else f"It does not answer, and {self.cache} lacks that part."
+            raise OnevectorError(
+                f"Cannot load {self.data.path} from the Hub ({describe(error)}). {advice} {_USE_FILES}"
+            ) from error
+
+    def _configs(self) -> list[str]:
+        """Those that would do, best first. A config's language order need not be the direction of translation."""
+        source, target = self.data.source_lang, self.data.target_lang
+        return (
+            [self.data.hub_config] if self.data.hub_config else [f"{source}-{target}", f"{target}-{source}", "default"]
+        )
+
+    def streams(self, needed: str) -> dict[str, Stream]:
+        """Every split if the needed one is "train", and else that one alone."""
+        with self._fetching():
+            config, files = self._listing()
+            wanted = {
+                name: files[name] for name in files if name in SPLIT_NAMES and needed in ("train", SPLIT_NAMES[name])
+            }
+            if files and needed not in map(SPLIT_NAMES.get, wanted):
+                raise OnevectorError(f"{self.data.path} has no {needed} split, only {', '.join(files)}. {_USE_FILES}")
+            if self.online:
+                log.info(f"Downloads from the Hub go to {self.cache.parent}; set HF_HOME to move them.")
+            own = f"hf://datasets/{self.data.path}@{self.revision}/"
+            by_shard = wanted and all(
+                url.startswith(own) and url.endswith(".parquet") for url in chain(*wanted.values())
+            )
+            splits = wanted if by_shard else self._through_datasets(config, wanted, needed)
+        streams = {}
+        for name in (name for name in splits if name in SPLIT_NAMES):
+            origin, notes = f"{self.data.path} ({config or 'cached'}, {name})", Notes()
+            if by_shard:
+                pairs = self._shards([unquote(url.removeprefix(own)) for url in splits[name]], notes)
+            else:
+                pairs = self._records(splits[name], origin, notes)
+            streams[SPLIT_NAMES[name]] = Stream(origin, pairs, notes)
+        return streams
+
+    def _listing(self) -> tuple[str | None, dict[str, list[str]]]:
+        """The config and each split's files. They are kept beside the downloads, whatever data.cache is."""
+        name = self.data.path
+        kept = Path(
+            self.client.constants.HF_ASSETS_CACHE,
+            "onevector",
+            f"{digest([name, self.revision, sorted(self._configs())])}.json",
+        )
+        if not self.online:
+            listing = read_json(kept, _FORMAT, "Delete it.") if kept.exists() else {}
+            return listing.get("config"), listing.get("files", {})
+        import datasets
+
+        names = datasets.get_dataset_config_names(name, revision=self.revision)
+        config = next((found for wanted in self._configs() for found in names if found.lower() == wanted.lower()), None)
+        if config is None:
+            raise OnevectorError(
+                f"{name} has no config '{self._configs()[0]}'. {suggest(self._configs()[0], names[:300])} "
+                f"Set data.source_lang and data.target_lang, or data.hub_config. {_USE_FILES}"
+            )
+        builder = datasets.load_dataset_builder(name, config, revision=self.revision)
+        files = {str(split): list(urls) for split, urls in builder.config.data_files.items()}
+        _remember(kept, {"config": config, "files": files})
+        return config, files
+
+    def _shards(self, names: list[str], notes: Notes) -> Iterator[Pair]:
+        where: dict[str, Any] = {"repo_type": "dataset", "revision": self.revision, "local_files_only": not self.online}
+        for name in names:
+            with self._fetching():
+                path = self.client.hf_hub_download(self.data.path, name, **where)
+            yield from read_parquet(Path(path), self.data, notes)
+
+    def _through_datasets(self, config: str | None, wanted: dict[str, list[str]], needed: str) -> Any:
+        import datasets
+
+        if self.online:
+            # `datasets` would check a part against the sizes of the whole.
+            part = {} if needed == "train" else {"data_files": wanted, "verification_mode": "no_checks"}
+            streaming = needed == "train" and bool(self.data.max_pairs)
+            return datasets.load_dataset(self.data.path, config, revision=self.revision, streaming=streaming, **part)
+        before, datasets.config.HF_HUB_OFFLINE = datasets.config.HF_HUB_OFFLINE, True
+        try:
+            *first, last = [config] if config else self._configs()
+            for name in first:
+                with suppress(ValueError):  # not in its cache
+                    return datasets.load_dataset(self.data.path, name)
+            return datasets.load_dataset(self.data.path, last)
+        finally:
+            datasets.config.HF_HUB_OFFLINE = before
+
+    def _records(self, records: Any, origin: str, notes: Notes) -> Iterator[Pair]:
+        with self._fetching():
+            rows = (row for table in records.with_format("arrow").iter(4096) for row in table.to_pylist())
+            yield from record_pairs(enumerate(rows, 1), self.data, f"{origin}, row", notes)

@@ -1,1 +1,1 @@
-"""Encoders: the interface, the built-ins (a file each), and how one is found and checked."""
+"""Encoders: the interface, and the built-ins, a file each."""

@@ -1,5 +1,6 @@
 """The encoder interface."""
 
+import inspect
 from typing import NamedTuple
 
 import torch
@@ -7,12 +8,15 @@ from torch import Tensor, nn
 
 
 class Encoded(NamedTuple):
-    states: Tensor  # [batch, source, width]  what attention may read
+    states: Tensor  # [batch, source, width]  what the memory is made from
     summary: Tensor  # [batch, width]          the one vector
 
 
 class Encoder(nn.Module):
-    """Subclass with `__init__(self, input_size, width, ...)`; further arguments are config options."""
+    """Subclass with `__init__(self, input_size, width, ...)`; further arguments are config options.
+
+    `forward` may name a third argument, `ids`. `auxiliary_loss(self)`, if defined, is added to the loss.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -24,6 +28,15 @@ class Encoder(nn.Module):
     def steps_to_summary(self, length: int) -> Tensor:
         """[length]: recurrent steps from each token to the summary, if the sentence is read left to right."""
         return torch.arange(length).flip(0)
+
+
+def takes_ids(encoder: nn.Module) -> bool:
+    return "ids" in inspect.signature(encoder.forward).parameters
+
+
+def run_encoder(encoder: Encoder, x: Tensor, mask: Tensor, ids: Tensor) -> Encoded:
+    """ids: [batch, source], for an encoder that asks for them."""
+    return encoder(x, mask, ids=ids) if takes_ids(encoder) else encoder(x, mask)
 
 
 def masked_mean(states: Tensor, mask: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from onevector.config.schema import Init
 from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_real
-from onevector.models.recurrence import recurrent_layer, run_layer
+from onevector.models.recurrence import recurrent_layer, run_recurrence
 
 
 class _Recurrent(Encoder):
@@ -41,7 +41,7 @@ class _Recurrent(Encoder):
         for _ in range(len(self.layers) // len(self.backwards)):
             outputs, finals = [], []
             for backwards, layer in zip(self.backwards, layers, strict=False):
-                output = run_layer(layer, reverse_real(states, mask) if backwards else states)  # type: ignore[arg-type]
+                output, _ = layer(reverse_real(states, mask) if backwards else states)
                 finals.append(last_real(output, mask))
                 outputs.append(reverse_real(output, mask) if backwards else output)
             states = torch.cat(outputs, -1)  # [batch, source, width]
@@ -51,19 +51,18 @@ class _Recurrent(Encoder):
         forwards = super().steps_to_summary(length)
         return torch.stack([forwards.flip(0) if back else forwards for back in self.backwards]).amin(0)
 
-    def step(self, x: Tensor, carried: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def step(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Read one token, [batch, input_size]; with `reverse`, feed the last token first.
 
-        Returns its state, [batch, width], and what to carry to the next call, [layers, parts, batch, width].
+        Returns its output, [batch, width], and the state for the next call, [layers, parts, batch, width].
         """
         if len(self.backwards) == 2:
             raise NotImplementedError("two directions need the whole sentence")
-        state, kept = x[:, None], []
+        output, layer_states = x[:, None], []
         for depth, layer in enumerate(self.layers):
-            before = None if carried is None else carried[depth].split(1)  # hidden, and an LSTM's cell
-            state, after = layer(state, before and (before if self.cell == "lstm" else before[0]))
-            kept.append(torch.cat(after) if self.cell == "lstm" else after)
-        return state[:, 0], torch.stack(kept)
+            output, after = run_recurrence(layer, output, () if state is None else state[depth].unbind())
+            layer_states.append(torch.stack(list(after)))
+        return output[:, 0], torch.stack(layer_states)
 
 
 class LSTM(_Recurrent):

@@ -8,20 +8,22 @@ from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_
 from onevector.models.recurrence import chrono_biases
 
 
-def parallel_scan(keep: Tensor, add: Tensor) -> Tensor:
-    """Every h[t] = keep[t] * h[t-1] + add[t], from h = 0. All are [batch, time, width].
+def parallel_scan(forget: Tensor, update: Tensor) -> Tensor:
+    """Every h[t] = forget[t] * h[t-1] + update[t], from h = 0. All are [batch, time, width].
 
     Two steps compose into one, so the odd positions are a scan of half the length, and the even
     ones follow from them: linear work, logarithmic depth, and no division to lose precision in.
     """
-    time = add.shape[1]
+    time = update.shape[1]
     if time == 1:
-        return add
+        return update
     if time % 2:
-        keep, add = (nn.functional.pad(part, (0, 0, 0, 1)) for part in (keep, add))
-    (keep_even, keep_odd), (add_even, add_odd) = (part.unflatten(1, (-1, 2)).unbind(2) for part in (keep, add))
-    odd = parallel_scan(keep_odd * keep_even, keep_odd * add_even + add_odd)
-    even = keep_even * nn.functional.pad(odd[:, :-1], (0, 0, 1, 0)) + add_even
+        forget, update = (nn.functional.pad(part, (0, 0, 0, 1)) for part in (forget, update))
+    (forget_even, forget_odd), (update_even, update_odd) = (
+        part.unflatten(1, (-1, 2)).unbind(2) for part in (forget, update)
+    )
+    odd = parallel_scan(forget_odd * forget_even, forget_odd * update_even + update_odd)
+    even = forget_even * nn.functional.pad(odd[:, :-1], (0, 0, 1, 0)) + update_even
     return torch.stack([even, odd], 2).flatten(1, 2)[:, :time]
 
 
@@ -34,10 +36,10 @@ class _Layer(nn.Module):
             self.project.bias[:width] = chrono_biases(width)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The `keep` and `add` of the recurrence. They ignore its state, which is what allows a scan."""
+        """The `forget` and `update` of the recurrence. They ignore its state, which is what allows a scan."""
         gate, candidate = self.project(self.norm(x)).float().chunk(2, -1)
-        keep = gate.sigmoid()
-        return keep, (1 - keep) * candidate
+        forget = gate.sigmoid()
+        return forget, (1 - forget) * candidate
 
 
 class Scan(Encoder):
@@ -57,15 +59,15 @@ class Scan(Encoder):
     def steps_to_summary(self, length: int) -> Tensor:
         return torch.arange(length) if self.reverse else super().steps_to_summary(length)
 
-    def step(self, x: Tensor, carried: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def step(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Read one token, [batch, input_size]; with `reverse`, feed the last token first.
 
-        Returns its state, [batch, width], and what to carry to the next call, [layers, batch, width].
+        Returns its output, [batch, width], and the state for the next call, [layers, batch, width].
         The last layer of that is the summary so far.
         """
-        state, hidden = self.project(x), []
+        output, hidden = self.project(x), []
         for depth, layer in enumerate(self.layers):
-            keep, add = layer(state)
-            hidden.append(add if carried is None else keep * carried[depth] + add)
-            state = state + hidden[-1]
-        return state, torch.stack(hidden)
+            forget, update = layer(output)
+            hidden.append(update if state is None else forget * state[depth] + update)
+            output = output + hidden[-1]
+        return output, torch.stack(hidden)

@@ -5,13 +5,30 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
+from pydantic import BaseModel
 
-from onevector.evaluation.measurements import Cost, CostAtLength
 from onevector.evaluation.results import Results
-from onevector.report.findings import number
+from onevector.report.findings import listed, number
 from onevector.report.sections.section import Section, measured
-from onevector.report.style import legend, log_axis
+from onevector.report.style import is_narrow, legend, log_axis
 from onevector.report.tables import Table
+
+
+class CostAtLength(BaseModel):
+    tokens: int
+    forward_seconds: float
+    backward_seconds: float
+    peak_bytes: int
+    depth: int
+    carried: int  # numbers kept between streamed tokens
+
+
+class Cost(BaseModel):
+    device: str
+    streams: bool  # has a `step` method; if not, it must keep its whole input
+    lengths: list[CostAtLength]
+    stopped: str | None = None  # why longer inputs were not measured
+
 
 _FIT_FROM = 1024  # tokens; below that, fixed overheads flatten every line
 _PANELS: dict[str, Callable[[CostAtLength], float]] = {
@@ -24,7 +41,7 @@ _PANELS: dict[str, Callable[[CostAtLength], float]] = {
 
 
 def sections(results: Results) -> Iterator[Section]:
-    if not (systems := measured(results, "cost")):
+    if not (systems := measured(results, "cost", Cost)):
         return
     devices = sorted({study.device for _, study, _ in systems})
     caption = (
@@ -43,12 +60,13 @@ def sections(results: Results) -> Iterator[Section]:
     ]
     yield Section(
         "cost",
-        "What does recurrence cost?",
+        "What does recurrence cost, and what does it gain?",
         caption,
-        partial(_draw, results, ", ".join(devices)),
-        7.4,
-        [_finding(name, study) for name, study, _ in systems],
-        Table(["System", "Tokens", *_PANELS], rows),
+        _conclusion({name: study for name, study, _ in systems if study.lengths}),
+        partial(_draw, results),
+        6.4,
+        [_finding(name, study) for name, study, _ in systems] + _gru_against_lstm(results),
+        {"cost": Table(["System", "Tokens", *_PANELS], rows).widened(range(2, 2 + len(_PANELS)))},
     )
 
 
@@ -66,23 +84,73 @@ def _finding(name: str, study: Cost) -> str:
     if not study.lengths:
         return f"{name} has no measurements.{stopped}"
     last = study.lengths[-1]
-    time = slope(study, lambda row: row.forward_seconds + row.backward_seconds)
+    time = slope(study, _seconds)
     stream = f"it streams with {last.carried:,} numbers" if study.streams else "it cannot stream, so keeps its input"
     return (
-        f"At {last.tokens:,} tokens {name} takes {1000 * (last.forward_seconds + last.backward_seconds):,.0f} ms "
+        f"At {last.tokens:,} tokens {name} takes {1000 * _seconds(last):,.0f} ms "
         f"forward and back (slope {number(time, 2)}) and {last.peak_bytes / 1e6:,.0f} MB, in a chain of "
         f"{last.depth:,} operations; {stream}.{stopped}"
     )
 
 
-def _draw(results: Results, device: str, figure: Figure) -> None:
-    *panels, spare = figure.subplots(3, 2).flat
+def _conclusion(studies: dict[str, Cost]) -> str:
+    def grows(study: Cost, value: Callable[[CostAtLength], float], power: float) -> bool:
+        return (slope(study, value) or 0) > power
+
+    def each(names: list[str], value: Callable[[CostAtLength], float]) -> str:
+        return listed(f"{name} {value(studies[name].lengths[-1]):,.0f}" for name in names)
+
+    chained = [name for name, study in studies.items() if grows(study, lambda row: row.depth, 0.7)]
+    shallow, streaming = [name for name in studies if name not in chained], [n for n, s in studies.items() if s.streams]
+    sentences = []
+    if chained:
+        against = f", against {each(shallow, lambda row: row.depth)}" if shallow else ""
+        sentences.append(
+            "Recurrence costs parallelism: each token waits for the one before. On the longest input, the operations "
+            f"that must run one after another number: {each(chained, lambda row: row.depth)}{against}."
+        )
+    if streaming:
+        sentences.append(
+            "It gains a state that never grows, so that it can read a stream: "
+            f"{each(streaming, lambda row: row.carried)} numbers."
+        )
+    if keeping := [name for name in studies if name not in streaming]:
+        sentences.append(f"The whole input must be kept by {listed(keeping)}.")
+    if slow := [name for name, study in studies.items() if grows(study, _seconds, 1.5)]:
+        sentences.append(f"Time grows much faster than length for {listed(slow)}.")
+    return " ".join(sentences) or "No encoder could be measured."
+
+
+def _seconds(row: CostAtLength) -> float:
+    return row.forward_seconds + row.backward_seconds
+
+
+def _gru_against_lstm(results: Results) -> list[str]:
+    on_cpu = {
+        results.systems[n].encoder: s for n, s, _ in measured(results, "cost", Cost) if "CPU" in s.device and s.lengths
+    }
+    if not {"gru", "lstm"} <= on_cpu.keys():
+        return []
+    gru, lstm = list(zip(on_cpu["gru"].lengths, on_cpu["lstm"].lengths, strict=False))[-1]
+    if (ratio := _seconds(gru) / _seconds(lstm)) < 2:
+        return []
+    return [
+        f"The GRU takes {ratio:.0f} times as long as the LSTM, though it does less arithmetic. On a CPU, torch runs a "
+        "whole LSTM in one fused kernel but has none for the GRU, so every small operation of every step is a call "
+        "of its own. That is a fact about the library, not about the GRU."
+    ]
+
+
+def _draw(results: Results, figure: Figure) -> None:
+    narrow = is_narrow(figure)
+    figure.set_figheight(figure.get_figheight() * (1.6 if narrow else 1))
+    panels = list(figure.subplots(*((5, 1) if narrow else (3, 2))).flat)
     lines = {}
-    for axes, (title, value) in zip(panels, _PANELS.items(), strict=True):
+    for axes, (title, value) in zip(panels, _PANELS.items(), strict=False):
         ends = []
-        for name, study, style in measured(results, "cost"):
+        for name, study, style in measured(results, "cost", Cost):
             values = list(map(value, study.lengths))
-            (lines[name],) = axes.plot([row.tokens for row in study.lengths], values, **style | {"markersize": 3.5})
+            (lines[name],) = axes.plot([row.tokens for row in study.lengths], values, **style)
             if (fitted := slope(study, value)) is not None:
                 ends.append((values[-1], fitted, style["color"]))
         log_axis(axes.xaxis, [16, 128, 1024, 8192])
@@ -91,8 +159,8 @@ def _draw(results: Results, device: str, figure: Figure) -> None:
         # Beside each line's end, pushed apart where ends are close.
         (low, high), height = np.log(axes.get_ylim()), -1.0
         for end, fitted, colour in sorted(ends):
-            height = max((np.log(end) - low) / (high - low) - 0.03, height + 0.08)
-            axes.text(1, height, f"{fitted:.2f}", transform=axes.transAxes, color=colour, size=8)
-    spare.axis("off")
-    spare.text(0.5, 0.5, device.replace(", ", ",\n"), ha="center", va="center", size=9, wrap=True)
+            height = max((np.log(end) - low) / (high - low) - 0.03, height + 0.11)
+            axes.text(1, height, f"{fitted:.2f}", transform=axes.transAxes, color=colour)
+    for spare in panels[len(_PANELS) :]:
+        spare.axis("off")
     legend(figure, lines)

@@ -2,55 +2,101 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from onevector.evaluation.results import Results
-from onevector.report.findings import findings, number, shown_buckets, training_limits
+from onevector.evaluation.results import Curve, Results, SystemScores
+from onevector.report.findings import (
+    bounds,
+    caveats,
+    conclusion,
+    findings,
+    number,
+    shown_buckets,
+    span,
+    training_limits,
+)
 from onevector.report.sections.section import Section
-from onevector.report.style import GREY, Style, bucket_axis, legend, styled
+from onevector.report.style import GREY, Style, bucket_axis, is_narrow, legend, styled
 from onevector.report.tables import Table
+
+FILES = ["bleu-by-length"]
+METRICS = {"bleu": "BLEU", "chrf": "chrF"}
+HEIGHT = 3.6
 
 
 def sections(results: Results) -> Iterator[Section]:
-    caption, draw = curve_caption(results), partial(_draw, results)
-    yield Section("bleu-by-length", "The curve", caption, draw, 3.8, findings(results), _table(results))
+    yield Section(
+        "bleu-by-length",
+        "How much does each system lose as sentences grow?",
+        curve_caption(results),
+        conclusion(results),
+        partial(draw, results, "bleu"),
+        HEIGHT,
+        findings(results),
+        {"bleu-by-length": _table(results)},
+        caveats(results),
+    )
 
 
 def curve_caption(results: Results) -> str:
-    caption = "BLEU by source length. Bands are 95% bootstrap intervals, and n counts the test sentences."
-    return caption + " Thick lines are means over seeds; thin lines are the seeds." * bool(results.seeds)
+    caption = f"BLEU by source length, on {results.first.n:,} test sentences. Bands are 95% intervals."
+    caption += " Thick lines are means over seeds; thin lines are the seeds." * results.has_seeds
+    return caption + " The floor is the highest of any system." * (results.first.floor is not None)
 
 
-def _draw(results: Results, figure: Figure) -> None:
-    legend(figure, draw_curves(figure.subplots(), results))
+def draw(results: Results, metric: str, figure: Figure) -> None:
+    legend(figure, draw_curves(figure.subplots(), results, metric))
 
 
-def draw_curves(axes: Axes, results: Results) -> dict[str, Line2D]:
-    """Returns each system's line by its label."""
-    count, lines = bucket_axis(axes, results, counts=True), {}
-    for name, system, style in styled(results):
-        buckets = system.buckets[:count]
-        # None becomes NaN, which leaves a gap in the line.
-        scores = np.array([bucket.bleu for bucket in buckets], float)
+def by_bucket(curve: Curve, field: str, count: int) -> np.ndarray:
+    """None becomes NaN, which leaves a gap in a line."""
+    return np.array([getattr(bucket, field) for bucket in curve.buckets[:count]], float)
+
+
+def draw_curve(axes: Axes, system: SystemScores, count: int, style: Style, metric: str = "bleu") -> Any:
+    buckets, scores = system.buckets[:count], by_bucket(system, metric, count)
+    if metric == "bleu":
         low, high = np.array([bucket.ci or [np.nan] * 2 for bucket in buckets], float).T
         axes.fill_between(range(count), low, high, color=style["color"], alpha=0.15, linewidth=0)
-        axes.vlines(range(count), low, high, color=style["color"], linewidth=1)
-        label = name + (f" ({system.parameters / 1e6:.2f}M parameters)" if system.parameters else "")
-        (lines[label],) = axes.plot(scores, **style)
-        thin = [i for i, bucket in enumerate(buckets) if bucket.thin]
-        hollow: Style = style | {"linestyle": "none", "markerfacecolor": "white"}
-        axes.plot(thin, scores[thin], **hollow)
-        for curve in system.seeds.values():
-            seed_scores = np.array([bucket.bleu for bucket in curve.buckets[:count]], float)
-            axes.plot(seed_scores, color=style["color"], linewidth=0.6, alpha=0.7)
-    axes.set_ylabel("BLEU, with 95% interval")
+        axes.vlines(range(count), low, high, color=style["color"], linewidth=0.8)
+    (line,) = axes.plot(scores, **style)
+    thin = [i for i, bucket in enumerate(buckets) if bucket.thin]
+    hollow: Style = style | {"linestyle": "none", "markerfacecolor": "white"}
+    axes.plot(thin, scores[thin], **hollow)
+    for curve in system.seeds.values():
+        axes.plot(by_bucket(curve, metric, count), color=style["color"], linewidth=0.6, alpha=0.7)
+    return line
+
+
+def draw_floor(axes: Axes, systems: list[SystemScores], count: int) -> dict[str, Any]:
+    floors = [by_bucket(system, "floor", count) for system in systems if system.floor is not None]
+    if not floors:
+        return {}
+    return {
+        "floor": axes.fill_between(
+            range(count), 0, np.max(floors, 0), facecolor="#dddddd", edgecolor=GREY, linewidth=0.5
+        )
+    }
+
+
+def draw_curves(
+    axes: Axes, results: Results, metric: str = "bleu", styles: dict[str, Style] | None = None
+) -> dict[str, Any]:
+    """Returns each line by its label."""
+    count, lines = bucket_axis(axes, results, counts=True), {}
+    for name, system, style in styled(results):
+        sized = system.parameters and not is_narrow(axes.figure)
+        label = name + (f" ({(system.parameters or 0) / 1e6:.2f}M parameters)" if sized else "")
+        lines[label] = draw_curve(axes, system, count, styles[name] if styles else style, metric)
+    floor = draw_floor(axes, list(results.systems.values()), count) if metric == "bleu" else {}
+    axes.set_ylabel(METRICS[metric])
     axes.set_ylim(0, max(1, 1.03 * axes.get_ylim()[1]))
     _mark_limits(axes, results)
-    return lines
+    return lines | {label: band for label, band in floor.items() if label not in lines}
 
 
 def _mark_limits(axes: Axes, results: Results) -> None:
@@ -59,22 +105,31 @@ def _mark_limits(axes: Axes, results: Results) -> None:
             if bucket.lo <= limit <= (bucket.hi or limit):
                 x = place - 0.5 + ((limit - bucket.lo + 1) / (bucket.hi - bucket.lo + 1) if bucket.hi else 0.5)
                 axes.axvline(x, color=GREY, linewidth=1)
-                where = axes.get_xaxis_transform()
-                axes.text(x, 1.01, f"training limit {limit}", transform=where, ha="center", size=8, color="#555555")
+                label = f"{'' if is_narrow(axes.figure) else 'training '}limit {limit}"
+                axes.text(x, 1.02, label, transform=axes.get_xaxis_transform(), ha="center", color="#555555")
+
+
+def wide_table(results: Results) -> Table:
+    """Systems by buckets, with each column's leader in bold."""
+    buckets, names = shown_buckets(results), list(results.systems)
+    rows = [
+        [name, *(number(part.bleu) for part in [*system.buckets[: len(buckets)], system])]
+        + [f"{number(system.retention.value, 2)} ({span(system.retention.ci, 2)})"]
+        for name, system in results.systems.items()
+    ]
+    leaders = [*results.leaders[: len(buckets)], *results.leaders[-1:]]
+    bold = [(names.index(lead.system), column) for column, lead in enumerate(leaders, 1) if lead and lead.bleu.value]
+    header = [f"BLEU by source {results.unit}", *(bucket.spelled for bucket in buckets), "All", "Retention (95%)"]
+    return Table(header, rows, bold=bold)
 
 
 def _table(results: Results) -> Table:
     header = ["System", f"Source {results.unit}", "Sentences", "BLEU", "95% from", "95% to", "chrF"]
     rows = [
-        [
-            name,
-            bucket.spelled,
-            str(bucket.n),
-            *(number(value, 2) for value in (bucket.bleu, *(bucket.ci or [np.nan] * 2), bucket.chrf)),
-            number(bucket.length_ratio, 2),
-            f"{bucket.capped:g}" if system.training and bucket.n else number(None),
-        ]
+        [name, bucket.spelled, str(bucket.n), number(bucket.bleu, 2), *bounds(bucket.ci), number(bucket.chrf, 2)]
+        + [number(bucket.length_ratio, 2), f"{bucket.capped:g}" if system.training and bucket.n else number(None)]
+        + [number(bucket.floor, 2), number(bucket.readable, 0)]
         for name, system in results.systems.items()
         for bucket in system.buckets[: len(shown_buckets(results))]
     ]
-    return Table([*header, "Length ratio", "Cut off"], rows)
+    return Table([*header, "Length ratio", "Cut off", "Floor", "Numbers readable"], rows, for_latex=wide_table(results))

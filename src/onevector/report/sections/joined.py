@@ -4,17 +4,32 @@ from collections.abc import Iterator
 from functools import partial
 
 from matplotlib.figure import Figure
+from pydantic import BaseModel
 
-from onevector.evaluation.measurements import Joined
 from onevector.evaluation.results import Results
-from onevector.report.findings import number, span
+from onevector.report.findings import listed, number, span
 from onevector.report.sections.section import Section, measured
-from onevector.report.style import legend
+from onevector.report.style import Style, legend
 from onevector.report.tables import Table
 
 
+class Join(BaseModel):
+    sentences: int  # joined into each input
+    n: int  # inputs
+    mean_length: float
+    alone: float  # BLEU when they are translated one by one, on the same joined references
+    together: float
+    ci: list[float] | None  # of together minus alone
+
+
+class Joined(BaseModel):
+    longest: int  # of the sentences that were joined
+    in_training: bool
+    joins: list[Join]
+
+
 def sections(results: Results) -> Iterator[Section]:
-    if not (systems := measured(results, "joined")):
+    if not (systems := measured(results, "joined", Joined)):
         return
     first: Joined = systems[0][1]
     rows = [
@@ -32,12 +47,30 @@ def sections(results: Results) -> Iterator[Section]:
             if first.in_training
             else "The training data held no such joins (data.joins), so a drop may only mean that they are new."
         ),
+        _conclusion(systems),
         partial(_draw, results),
         findings=[_finding(name, study) for name, study, _ in systems],
-        table=Table(
-            ["System", "Joined", f"Mean {results.unit}", "BLEU alone", "BLEU joined", "95% of the change"], rows
-        ),
+        tables={
+            "joined": Table(
+                ["System", "Joined", f"Mean {results.unit}", "BLEU alone", "BLEU joined", "95% of the change"], rows
+            ).widened([3, 4])
+        },
     )
+
+
+def falls(study: Joined) -> bool:
+    ci = study.joins[-1].ci
+    return bool(ci and ci[1] < 0)
+
+
+def _conclusion(systems: list[tuple[str, Joined, Style]]) -> str:
+    lasts = {name: study.joins[-1] for name, study, _ in systems if falls(study)}
+    steady = [name for name, _, _ in systems if name not in lasts]
+    if not lasts:
+        return "With the content fixed, length alone costs no system anything clear."
+    costs = listed(f"{name} {1 - last.together / last.alone:.0%}" for name, last in lasts.items())
+    rest = f" It costs {listed(steady)} nothing clear." if steady else ""
+    return f"With the content fixed, length alone takes a share of the BLEU: from {costs}.{rest}"
 
 
 def _finding(name: str, study: Joined) -> str:
@@ -49,12 +82,12 @@ def _finding(name: str, study: Joined) -> str:
 
 def _draw(results: Results, figure: Figure) -> None:
     axes, lines = figure.subplots(), {}
-    for name, study, style in measured(results, "joined"):
+    for name, study, style in measured(results, "joined", Joined):
         counts = [join.sentences for join in study.joins]
         axes.plot(counts, [join.alone for join in study.joins], color=style["color"], alpha=0.35, linewidth=3)
         (lines[name],) = axes.plot(counts, [join.together for join in study.joins], **style)
     axes.set_xticks(counts, [f"{join.sentences}\n{join.mean_length:.0f} {results.unit}" for join in study.joins])
-    axes.set_xlabel("Sentences in each input, and its mean length")
+    axes.set_xlabel("Sentences joined, and mean length")
     axes.set_ylabel("BLEU")
     axes.set_ylim(0, max(1, 1.05 * axes.get_ylim()[1]))
     legend(figure, lines)

@@ -6,46 +6,73 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
+from pydantic import BaseModel
 
-from onevector.evaluation.measurements import Loss
-from onevector.evaluation.results import BucketScores, Results
-from onevector.report.findings import number, shown_buckets
+from onevector.evaluation.results import BucketScores, Results, SystemScores
+from onevector.report.findings import listed, number, shown_buckets
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import bucket_axis, legend
 from onevector.report.tables import Table
 
 
+class LossAtLength(BaseModel):
+    length: int
+    n: int
+    tokens: int
+    own: float  # summed loss with the true source
+    swapped: float  # and with another source of the same length
+
+
+class Loss(BaseModel):
+    lengths: list[LossAtLength]
+
+
 def sections(results: Results) -> Iterator[Section]:
-    if not (systems := measured(results, "loss")):
+    if not (systems := measured(results, "loss", Loss)):
         return
     rows = [
-        [name, bucket.spelled, *(number(value, 3) for value in _pooled(study, bucket))]
+        [name, bucket.spelled, *(number(value, 3) for value in pooled(study, bucket))]
         for name, study, _ in systems
         for bucket in shown_buckets(results)
     ]
+    worse = [name for name, study, _ in systems if worsens(study, results.systems[name])]
     yield Section(
         "loss",
         "Is it the search?",
         "No search is involved here: the model is fed the reference. Above, its loss. Below, how much that "
         "rises when the source is swapped for another of the same length, which is how much the model gets "
         "from its source.",
+        "With no search at all, long sentences are predicted worse, and with less help from the source, by "
+        f"{listed(worse)}."
+        if worse
+        else "With no search, no system both predicts long sentences worse and gets less from their source.",
         partial(_draw, results),
         4.6,
         [finding for name, study, _ in systems for finding in _finding(name, study, results)],
-        Table(["System", f"Source {results.unit}", "Loss", "Rise with a swapped source"], rows),
+        {
+            "loss": Table(["System", f"Source {results.unit}", "Loss", "Rise with a swapped source"], rows).widened(
+                [2, 3]
+            )
+        },
     )
 
 
-def _pooled(study: Loss, bucket: BucketScores) -> tuple[float, float]:
+def pooled(study: Loss, bucket: BucketScores) -> tuple[float, float]:
     """The loss for each token, and its rise."""
     rows = [row for row in study.lengths if bucket.bounds.holds(np.array(row.length))]
     tokens = sum(row.tokens for row in rows) or math.nan
     return sum(row.own for row in rows) / tokens, sum(row.swapped - row.own for row in rows) / tokens
 
 
+def worsens(study: Loss, system: SystemScores) -> bool:
+    """Whether long sentences have a clearly higher loss, and gain clearly less from their source."""
+    (short, short_rise), (long, long_rise) = pooled(study, system.retention.short), pooled(study, system.retention.long)
+    return long > 1.05 * short + 0.02 and long_rise < 0.9 * short_rise
+
+
 def _finding(name: str, study: Loss, results: Results) -> Iterator[str]:
     short, long = results.systems[name].retention.short, results.systems[name].retention.long
-    (short_loss, short_rise), (long_loss, long_rise) = _pooled(study, short), _pooled(study, long)
+    (short_loss, short_rise), (long_loss, long_rise) = pooled(study, short), pooled(study, long)
     if not math.isnan(short_loss + long_loss):
         yield (
             f"{name} has a loss of {short_loss:.2f} nats per token on {short.label} {results.unit} and "
@@ -57,11 +84,11 @@ def _finding(name: str, study: Loss, results: Results) -> Iterator[str]:
 def _draw(results: Results, figure: Figure) -> None:
     panels, lines = figure.subplots(2, sharex=True), {}
     bucket_axis(panels[1], results)
-    for name, study, style in measured(results, "loss"):
-        columns = zip(*(_pooled(study, bucket) for bucket in shown_buckets(results)), strict=True)
+    for name, study, style in measured(results, "loss", Loss):
+        columns = zip(*(pooled(study, bucket) for bucket in shown_buckets(results)), strict=True)
         for axes, values in zip(panels, columns, strict=True):
             (lines[name],) = axes.plot(values, **style)
-    for axes, label in zip(panels, ("Loss in nats per token", "Rise with a swapped source"), strict=True):
+    for axes, label in zip(panels, ("Loss, nats per token", "Rise if swapped"), strict=True):
         axes.set_ylabel(label)
         axes.set_ylim(min(0, axes.get_ylim()[0]), 1.05 * axes.get_ylim()[1])
     legend(figure, lines)

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import caveats, findings, number, overall_on, shown_buckets, span
-from onevector.report.sections.curve import curve_caption, draw_curves
+from onevector.report.findings import caveats, conclusion, findings, number, overall_on, shown_buckets, span
+from onevector.report.sections.curve import draw_curves
 from onevector.report.sections.section import Section
-from onevector.report.style import legend
+from onevector.report.style import legend, styled
 from onevector.report.tables import Table
+
+FILES = ["other-tests"]
 
 
 def sections(results: Results) -> Iterator[Section]:
     if not results.other_tests:
         return
-    lines, rows = [], []
+    lines, rows, answers = [], [], []
     for title, test in results.other_tests.items():
-        lines += [overall_on(title, test), *findings(test), *caveats(test), *test.about.values()]
+        lines += [*findings(test), *caveats(test), *test.about.values()]
+        answers += [overall_on(title, test), conclusion(test)]
         for name, system in test.systems.items():
             buckets = [(bucket.spelled, bucket) for bucket in system.buckets[: len(shown_buckets(test))]]
             rows += [
@@ -28,17 +32,24 @@ def sections(results: Results) -> Iterator[Section]:
     yield Section(
         "other-tests",
         "Does it hold on other text?",
-        curve_caption(results),
+        "The same models, buckets and intervals, on other test sets.",
+        " ".join(answers),
         partial(_draw, results),
         0.4 + 2.9 * len(results.other_tests),
         lines,
-        Table(["System", f"Source {results.unit}", "Sentences", "BLEU", "95%", "chrF"], rows),
+        {
+            "other-tests": Table(
+                ["System", f"Source {results.unit}", "Sentences", "BLEU", "95%", "chrF"], rows
+            ).widened([3])
+        },
     )
 
 
 def _draw(results: Results, figure: Figure) -> None:
     panels = figure.subplots(len(results.other_tests), squeeze=False)[:, 0]
+    lines: dict[str, Any] = {}
+    styles = {name: style for name, _, style in styled(results)}
     for axes, (title, test) in zip(panels, results.other_tests.items(), strict=True):
-        lines = draw_curves(axes, test)
+        lines |= draw_curves(axes, test, styles=styles)
         axes.set_title(title)
     legend(figure, lines)

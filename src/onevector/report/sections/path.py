@@ -5,19 +5,31 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
+from pydantic import BaseModel
 
-from onevector.evaluation.measurements import Gradients
 from onevector.evaluation.results import Results
-from onevector.report.findings import number
+from onevector.report.findings import listed, number
 from onevector.report.sections.section import Section, measured
-from onevector.report.style import legend, log_axis
+from onevector.report.style import legend, log_axis, side_by_side
 from onevector.report.tables import Table
 
 _TIMES = ("before", "after")
 
 
+class Gradients(BaseModel):
+    norms: list[float | None]  # by recurrent steps: their geometric mean, or None where all are zero
+    decay: float | None  # the fitted factor for each step
+    check_error: float | None  # the largest relative gap from finite differences
+
+
+class PathLength(BaseModel):
+    n: int
+    before: Gradients
+    after: Gradients
+
+
 def sections(results: Results) -> Iterator[Section]:
-    if not (systems := measured(results, "path")):
+    if not (systems := measured(results, "path", PathLength)):
         return
     runs: list[tuple[str, str, Gradients]] = [
         (name, time, getattr(study, time)) for name, study, _ in systems for time in _TIMES
@@ -30,24 +42,28 @@ def sections(results: Results) -> Iterator[Section]:
         f"mean of its norm over {systems[0][1].n} long sentences), by the recurrent steps between that token and "
         "the summary. The decoder reads the summary at every step, so it adds none; attention can skip them all."
         + (f" Finite differences agree to within {max(errors):.2%}." if errors else ""),
+        _conclusion({name: study.after for name, study, _ in systems}),
         partial(_draw, results),
         findings=[
             f"Before training, the gradient of {name} {_trend(study.before)}. After, it {_trend(study.after)}."
             for name, study, _ in systems
         ],
-        table=Table(
-            ["System", "Training", "Nearest norm", "Fitted factor for each step", "Gap from finite differences, %"],
-            [
+        tables={
+            "path": Table(
+                ["System", "Training", "Nearest norm", "Fitted factor for each step", "Gap from finite differences, %"],
                 [
-                    name,
-                    time,
-                    f"{_nearest(run) or 0:.1e}",
-                    number(run.decay, 3),
-                    number(run.check_error and 100 * run.check_error, 3),
-                ]
-                for name, time, run in runs
-            ],
-        ),
+                    [
+                        name,
+                        time,
+                        f"{_nearest(run) or 0:.1e}",
+                        number(run.decay, 3),
+                        number(run.check_error and 100 * run.check_error, 3),
+                    ]
+                    for name, time, run in runs
+                ],
+                text_columns=2,
+            )
+        },
     )
 
 
@@ -56,22 +72,47 @@ def _nearest(run: Gradients) -> float | None:
     return next((norm for norm in run.norms if norm), None)
 
 
-def _trend(run: Gradients) -> str:
-    """The farthest fifth of the distances, which one alone would give too noisily, against the nearest."""
+def _fading(run: Gradients) -> tuple[int, int, float] | None:
+    """The farthest fifth of the distances, which one alone would give too noisily, against the nearest.
+
+    Returns the nearest distance, the first of the far ones, and the ratio of their gradients.
+    """
     reached = [(steps, norm) for steps, norm in enumerate(run.norms) if norm]
     if len(reached) < 2:
-        return "reaches too few tokens to show a trend"
+        return None
     (near, first), far = reached[0], reached[-max(1, len(reached) // 5) :]
-    factor = np.exp(np.mean([np.log(norm / first) for _, norm in far]))
+    return near, far[0][0], np.exp(np.mean([np.log(norm / first) for _, norm in far]))
+
+
+def _trend(run: Gradients) -> str:
+    if not (fading := _fading(run)):
+        return "reaches too few tokens to show a trend"
+    near, far, factor = fading
     size = f"{max(factor, 1 / factor):,.1f} times {'smaller' if factor < 1 else 'larger'}"
-    where = f"at {far[0][0]} or more steps"
+    where = f"at {far} or more steps"
     return f"is about the same {where} as at {near}" if 0.8 < factor < 1.25 else f"is {size} {where} than at {near}"
 
 
+def _conclusion(trained: dict[str, Gradients]) -> str:
+    factors = {name: fading[2] for name, run in trained.items() if (fading := _fading(run))}
+    if not factors:
+        return "The gradient reaches too few tokens to tell."
+    kept = listed(f"{factor:.0%} for {name}" for name, factor in factors.items())
+    vanishing = [name for name, factor in factors.items() if factor < 0.1]
+    verdict = (
+        f"It fades more than tenfold for {listed(vanishing)}."
+        if vanishing
+        else "It fades less than tenfold, so it does not vanish."
+    )
+    return (
+        f"After training, the gradient at the farthest tokens is this share of that at the nearest: {kept}. {verdict}"
+    )
+
+
 def _draw(results: Results, figure: Figure) -> None:
-    panels, lines = figure.subplots(1, 2, sharey=True), {}
+    panels, lines = side_by_side(figure, sharey=True)[0], {}
     for axes, time in zip(panels, _TIMES, strict=True):
-        for name, study, style in measured(results, "path"):
+        for name, study, style in measured(results, "path", PathLength):
             norms = np.array(getattr(study, time).norms, float)
             (lines[name],) = axes.plot(
                 norms / (_nearest(getattr(study, time)) or 1), markevery=max(1, len(norms) // 8), **style
@@ -79,5 +120,5 @@ def _draw(results: Results, figure: Figure) -> None:
         axes.set_title(f"{time.capitalize()} training")
         axes.set_xlabel("Recurrent steps to the summary")
     log_axis(panels[0].yaxis)
-    panels[0].set_ylabel("Gradient, relative to the nearest")
+    panels[0].set_ylabel("Relative gradient")
     legend(figure, lines)

@@ -6,18 +6,28 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from pydantic import BaseModel
 
-from onevector.evaluation.measurements import Probe
 from onevector.evaluation.results import Results
-from onevector.report.findings import number
+from onevector.report.findings import listed, number
 from onevector.report.sections.section import Section, measured
+from onevector.report.style import is_narrow
 from onevector.report.tables import Table
 
 _FEWEST = 20  # tokens in a cell that is drawn
 
 
+class Probe(BaseModel):
+    """Each grid is [length bin][position bin]. Bin i holds tokens i * bin_size + 1 to (i + 1) * bin_size."""
+
+    bin_size: int
+    tokens: list[list[int]]
+    correct: list[list[int]]
+    correct_shuffled: list[list[int]]
+
+
 def sections(results: Results) -> Iterator[Section]:
-    if not (systems := measured(results, "probe")):
+    if not (systems := measured(results, "probe", Probe)):
         return
     rows = [
         [name, lengths.replace("-", " to "), str(tokens), number(own), number(shuffled)]
@@ -30,10 +40,15 @@ def sections(results: Results) -> Iterator[Section]:
         "How often a probe names the source token at each position from the frozen summary alone, on held-out "
         "sentences. The probe on the right gets another sentence's summary, so it shows what guessing "
         "achieves.",
+        _conclusion({name: _by_quarter(study) for name, study, _ in systems}),
         partial(_draw, results),
         0.5 + 2.5 * len(systems),
         [_finding(name, study) for name, study, _ in systems],
-        Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows),
+        {
+            "probe": Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows).widened(
+                [3, 4]
+            )
+        },
     )
 
 
@@ -50,6 +65,17 @@ def _by_quarter(study: Probe) -> list[tuple[str, int, float, float]]:
     return quarters
 
 
+def _conclusion(quarters: dict[str, list[tuple[str, int, float, float]]]) -> str:
+    gains = {name: [own[i][2] - own[i][3] for i in (0, -1)] for name, own in quarters.items()}
+    named = listed(f"{short:.0f} and {long:.0f} for {name}" for name, (short, long) in gains.items())
+    fading = all(long < short - 2 for short, long in gains.values())
+    verdict = " The longer the sentence, the less of it can be read back from the vector." * fading
+    return (
+        "On the shortest and the longest sentences, the probe beats guessing by these percentage points: "
+        f"{named}.{verdict}"
+    )
+
+
 def _finding(name: str, study: Probe) -> str:
     (short, _, short_own, short_guess), (long, _, long_own, long_guess) = (_by_quarter(study)[i] for i in (0, -1))
     return (
@@ -59,18 +85,17 @@ def _finding(name: str, study: Probe) -> str:
 
 
 def _draw(results: Results, figure: Figure) -> None:
-    systems = measured(results, "probe")
+    systems = measured(results, "probe", Probe)
     panels = figure.subplots(len(systems), 2, sharex=True, sharey=True, squeeze=False)
     for row, (name, study, _) in zip(panels, systems, strict=True):
         tokens = np.where(np.array(study.tokens) >= _FEWEST, study.tokens, np.nan)
         edges = 0.5 + study.bin_size * np.arange(len(tokens) + 1)
-        for axes, correct, title in zip(
-            row, (study.correct, study.correct_shuffled), (name, f"{name}, shuffled"), strict=True
-        ):
+        for axes, correct, title in zip(row, (study.correct, study.correct_shuffled), (name, "shuffled"), strict=True):
             cells = axes.pcolormesh(edges, edges, correct / tokens, vmin=0, vmax=1, cmap="viridis", rasterized=True)
             axes.set_title(title)
             axes.grid(False)
-        row[0].set_ylabel("Sentence length in tokens")
+        row[0].set_ylabel("Length in tokens")
     for axes in panels[-1]:
-        axes.set_xlabel("Position in the source")
-    figure.colorbar(cells, ax=panels, label="Tokens recovered", format=PercentFormatter(1), aspect=15 * len(systems))
+        axes.set_xlabel("Source position")
+    where = {"location": "bottom"} if is_narrow(figure) else {"aspect": 15 * len(systems)}
+    figure.colorbar(cells, ax=panels, label="Tokens recovered", format=PercentFormatter(1), **where)

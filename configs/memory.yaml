@@ -1,0 +1,52 @@
+# Is it the size of the memory? Attention is the reader throughout, and only the slots that it may read change.
+# The recipe of europarl-reference, cut short. About two core-hours.
+data:
+  path: Helsinki-NLP/europarl
+  source_lang: en
+  target_lang: fr
+  joins: 0.03
+  tokenizer: {size: 8000}
+  held_out: {buckets: [10, 20, 30, 40, 50, 60, 70, 80], test: 400, validation: 100}
+model:
+  width: 256
+  embedding: 192
+  encoder: {name: lstm}
+  attention: dot
+  position_prior: true
+models:
+  single-vector: {attention: none}
+  fixed-{memory.slots}:
+    memory: {name: fixed}
+    grid: {memory.slots: [4, 8, 16, 32]}
+  growing-{memory.stride}:
+    memory: {name: growing}
+    grid: {memory.stride: [4, 2]}
+  attention: {}
+  # Two controls. The second stops at about the single vector's BLEU on short validation sentences.
+  attention-no-prior: {position_prior: false}
+  attention-early: {train: {steps: 350}}
+train:
+  steps: 2500
+  batch_tokens: 2000
+  learning_rate: 2.5e-3
+  decay_share: 0.5
+  curriculum: {start: 14, until: 0.55, short_bias: 0.5}
+  sampled_softmax: {negatives: 512, until: 0.93}
+  validate_every: 500
+evaluate:
+  buckets: [10, 20, 30, 40, 50, 60, 70, 80]
+  short: [1, 20]
+  long: [51, 80]
+  length_penalty: 1.25
+  # Written for this file, so that the report holds no corpus text.
+  examples:
+    - The Council has not answered our question about fishing.
+    - >-
+      If we want our citizens to trust the European institutions, we must explain clearly how their money is spent,
+      who takes the decisions and why some countries receive more support than others for their schools, their
+      hospitals and their railways, even in difficult times.
+studies: [joined, loss]
+report:
+  title: The size of the memory
+  question: Is it the size of the memory that makes translation worsen with length?
+  lead: memory

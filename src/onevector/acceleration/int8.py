@@ -1,0 +1,28 @@
+"""Matrix products in 8-bit integers, for approximate search on a CPU."""
+
+import torch
+from torch import Tensor
+
+# AVX2 adds two products in 16 bits, so the weights give up a bit to rule out overflow.
+_LARGEST_WEIGHT, _LARGEST_INPUT, _ZERO = 63, 127, 128
+
+
+def is_available() -> bool:
+    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+
+
+class Int8Linear:
+    """Each row of the weight and of the input has its own scale, so the rest of the batch changes nothing."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None):
+        self.bias, self.scales = bias, weight.abs().amax(1).clamp_min(1e-12) / _LARGEST_WEIGHT
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        scale = x.abs().amax(-1, keepdim=True).clamp_min_(1e-12).div_(_LARGEST_INPUT)
+        quantized = (x / scale).add_(_ZERO + 0.5).to(torch.uint8).flatten(0, -2)
+        y = torch.ops.onednn.qlinear_pointwise(
+            quantized, 1.0, _ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).view(*x.shape[:-1], -1)
+        return y.mul_(scale) if self.bias is None else torch.addcmul(self.bias, y, scale, out=y)

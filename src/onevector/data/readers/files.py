@@ -1,0 +1,82 @@
+"""Local files as a corpus, and how each kind is read."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from onevector.config.schema import DataConfig, FilesConfig
+from onevector.data.readers.corpus import Corpus, Notes, Stream
+from onevector.data.readers.folders import Part, Splits, find_splits, is_table, parts_of_file, suffix_of, visible_files
+from onevector.data.readers.records import read_json_lines, read_parquet
+from onevector.data.readers.tables import read_table
+from onevector.data.readers.text import read_aligned
+from onevector.errors import OnevectorError
+from onevector.storage.files import file_digest
+from onevector.storage.text import Pair
+
+_RECORDS = {".parquet": read_parquet} | dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines)
+
+
+def open_files(path: Path, data: DataConfig) -> Corpus:
+    folder = path if path.is_dir() else path.parent
+    warnings: list[str] = []
+    if data.files:
+        splits = _named_splits(path, data.files)
+    elif path.is_dir():
+        splits, warnings = find_splits(path, data)
+    else:
+        splits = {"train": parts_of_file(path, data)}
+    used = {split: list(chain(*parts)) for split, parts in splits.items()}
+    spare = [file for file in visible_files(path) if not any(file in files for files in used.values())]
+    return Corpus(
+        {split: [[file.name, file_digest(file)] for file in files] for split, files in used.items()},
+        lambda: {split: _stream(parts, data) for split, parts in splits.items()},
+        {split: [_shown(file, folder) for file in files] for split, files in used.items()},
+        [_shown(file, folder) + "/" * file.is_dir() for file in spare],
+        warnings,
+        any(len(part) == 1 and suffix_of(part[0]) not in _RECORDS for part in chain(*splits.values())),
+    )
+
+
+def _shown(file: Path, folder: Path) -> str:
+    return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
+
+
+def _named_splits(folder: Path, files: FilesConfig) -> Splits:
+    splits: Splits = {}
+    seen: set[Path] = set()
+    for split, entries in files:
+        for entry in entries:
+            part = tuple(folder / Path(name).expanduser() for name in ([entry] if isinstance(entry, str) else entry))
+            for file in part:
+                if not file.is_file():
+                    raise OnevectorError(
+                        f"data.files.{split}: there is no file {file}. Paths start at data.path, a folder."
+                    )
+                if file.resolve() in seen:
+                    raise OnevectorError(f"data.files.{split}: {file} is named twice. Name each file once.")
+                seen.add(file.resolve())
+            if len(part) == 1 and not is_table(part[0]) and len(entries) == 2:
+                raise OnevectorError(
+                    f"data.files.{split}: {entry} is no table. Two line-aligned files are one part, in brackets of "
+                    f"their own: 'data.files.{split}=[[{entries[0]}, {entries[1]}]]'."
+                )
+            splits.setdefault(split, []).append(part)
+    return splits
+
+
+def _stream(parts: list[Part], data: DataConfig) -> Stream:
+    names, notes = [file.name for file in chain(*parts)], Notes()
+    origin = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
+    return Stream(origin, chain.from_iterable(_read(part, data, notes) for part in parts), notes)
+
+
+def _read(part: Part, data: DataConfig, notes: Notes) -> Iterator[Pair]:
+    if len(part) == 2:
+        return read_aligned(*part)
+    path, suffix = part[0], suffix_of(part[0])
+    if not path.stat().st_size:
+        raise OnevectorError(f"{path} is empty. Download or copy it again, or remove it.")
+    return (
+        _RECORDS[suffix](path, data, notes) if suffix in _RECORDS else read_table(path, data, notes, suffix != ".csv")
+    )

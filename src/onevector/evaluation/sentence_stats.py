@@ -1,0 +1,94 @@
+"""What each sentence adds to BLEU and chrF. Any subset's score follows from these numbers, without the text."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+from sacrebleu.metrics import BLEU, CHRF
+
+from onevector.data.languages import default_bleu_tokenizer, script_of
+from onevector.errors import OnevectorError
+from onevector.evaluation.ngrams import ngram_matches, ngram_totals
+
+# The columns of a sentence's row.
+OUTPUT_LENGTH, REFERENCE_LENGTH = 0, 1
+MATCHES, TOTALS = slice(2, 6), slice(6, 10)  # of 1- to 4-grams
+BLEU_COLUMNS, CHRF_COLUMNS, CAPPED = slice(0, 10), slice(10, 28), 28
+
+
+def bleu_tokenizer(language: str, tokenize: str | None) -> str:
+    return tokenize or default_bleu_tokenizer(script_of(language))
+
+
+def bleu_metric(tokenize: str, references: int = 1) -> BLEU:
+    try:
+        return BLEU(force=True, tokenize=tokenize, references=[[""]] * references)
+    except (RuntimeError, ImportError) as error:
+        raise OnevectorError(
+            f"BLEU for this language needs a word splitter: pip install 'sacrebleu[{tokenize[:2]}]'. "
+            "Or score characters, with evaluate.tokenize=char (for `score`, --tokenize char)."
+        ) from error
+
+
+class SentenceStats:
+    """sacreBLEU's sentence statistics, from its tokenizer. Tests hold the scores to its own."""
+
+    def __init__(self, references: Sequence[Sequence[str]], tokenize: str):
+        """`references` has a list of lines for each reference."""
+        self._metric, self._ids = bleu_metric(tokenize, len(references)), defaultdict[str, int](count().__next__)
+        self._chrf = CHRF(references=[[""]] * len(references))
+        self._words_of = [self._words(lines) for lines in references]
+        self._characters_of = [_characters(lines) for lines in references]
+        self.signatures = [str(metric.get_signature()) for metric in (self._metric, self._chrf)]
+
+    def _words(self, lines: Sequence[str]) -> list[np.ndarray]:
+        tokenised = (self._metric.tokenizer(line.rstrip()).split() for line in lines)
+        return [np.array([self._ids[word] for word in words], np.uint32) for words in tokenised]
+
+    def count(self, outputs: Sequence[str], capped: Sequence[bool] | None = None) -> np.ndarray:
+        """[sentences, columns]."""
+        columns = self.bleu_columns(outputs), self._chrf_columns(outputs), capped or [False] * len(outputs)
+        return np.column_stack(columns).astype(np.int32)
+
+    def bleu_columns(self, outputs: Sequence[str]) -> np.ndarray:
+        words = self._words(outputs)
+        totals = ngram_totals(words, 4)
+        lengths = np.sort([[len(row) for row in each] for each in self._words_of], axis=0)
+        closest = np.abs(lengths - totals[:, 0]).argmin(0)  # of two as close, the shorter
+        wanted = lengths[closest, np.arange(len(words))]
+        return np.column_stack([totals[:, 0], wanted, ngram_matches(words, self._words_of, 4), totals]).astype(np.int32)
+
+    def _chrf_columns(self, outputs: Sequence[str]) -> np.ndarray:
+        """Against the reference that suits each output best."""
+        characters, each = _characters(outputs), []
+        totals = ngram_totals(characters, CHRF.CHAR_ORDER)
+        for reference in self._characters_of:
+            wanted, matches = (
+                ngram_totals(reference, CHRF.CHAR_ORDER),
+                ngram_matches(characters, [reference], CHRF.CHAR_ORDER),
+            )
+            # chrF does not count an output's n-grams against a reference that is too short to have any.
+            each.append(np.stack([totals * (wanted > 0), wanted, matches], -1).reshape(len(outputs), -1))
+        if len(each) == 1:
+            return each[0]
+        best = np.argmax([[self._chrf._compute_f_score(row) for row in rows.tolist()] for rows in each], axis=0)
+        return np.stack(each)[best, np.arange(len(outputs))]
+
+
+def _characters(lines: Sequence[str]) -> list[np.ndarray]:
+    return [np.frombuffer("".join(line.split()).encode("utf-32-le"), "<u4") for line in lines]
+
+
+def bleu(sums: np.ndarray) -> np.ndarray:
+    """Summed rows, [..., columns] -> [...]. sacreBLEU's BLEU with its default smoothing, for many sums at once."""
+    matches, totals = sums[..., MATCHES], sums[..., TOTALS]
+    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, -1))
+    precision = np.exp(np.log(smoothed / np.maximum(totals, 1)).mean(-1))
+    brevity = np.exp(np.minimum(0, 1 - sums[..., REFERENCE_LENGTH] / np.maximum(sums[..., OUTPUT_LENGTH], 1)))
+    return np.where(matches.any(-1) & totals.all(-1), 100 * brevity * precision, 0.0)
+
+
+def chrf(sums: np.ndarray) -> float:
+    """One summed row."""
+    return CHRF()._compute_f_score(sums[CHRF_COLUMNS].tolist())

@@ -1,0 +1,106 @@
+"""An experiment's data and other inputs, read and shown before any training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onevector.config.schema import Experiment
+from onevector.data.leaks import leak_warnings
+from onevector.data.predefined import read_other_test
+from onevector.data.prepare import prepare
+from onevector.data.prepared import Prepared
+from onevector.data.sampler import usable_rows
+from onevector.data.tokenizer import Tokenizer
+from onevector.errors import OnevectorError
+from onevector.evaluation.buckets import THIN, buckets_of
+from onevector.evaluation.texts import Text, output_warnings
+from onevector.runtime.progress import bars, log
+from onevector.storage.text import Pair
+
+_MOST_LISTED = 40  # files that were not read
+
+
+@dataclass
+class Inputs:
+    prepared: Prepared
+    other_tests: dict[str, list[Pair]]
+    systems: dict[str, list[str]]  # the outputs of evaluate.systems
+    warnings: list[str]
+
+    def reading(self) -> dict[str, str]:
+        """Each file with its split, the files that were not read, and the columns."""
+        manifest = self.prepared.manifest
+        reading = manifest.get("reading", {})
+        facts = {f"Read as {split}": ", ".join(files) for split, files in reading.get("files", {}).items()}
+        if spare := reading.get("not_read"):
+            more = f" and {len(spare) - _MOST_LISTED:,} more" * (len(spare) > _MOST_LISTED)
+            facts["Not read"] = ", ".join(spare[:_MOST_LISTED]) + more
+        if columns := manifest.get("columns"):
+            facts["Columns"] = ". ".join(columns)
+        return facts
+
+    def provenance(self) -> dict[str, Any]:
+        facts = {key: self.prepared.manifest[key] for key in ("splits", "joins", "dropped")}
+        facts |= {"reading": self.reading(), "warnings": self.warnings}
+        return {"fingerprint": self.prepared.folder.parent.name} | facts
+
+
+def read_inputs(experiment: Experiment, tokenizer: Tokenizer | None) -> Inputs:
+    evaluate, tests, warnings = experiment.evaluate, {}, []
+    # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
+    on_test = evaluate.split == "test"
+    for name, test in evaluate.other_tests.items() if on_test else ():
+        tests[name], found = read_other_test(name, test, experiment.data)
+        log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
+        warnings += found
+    outputs = {name: Text.read(Path(path).expanduser()) for name, path in evaluate.systems.items() if on_test}
+
+    with bars() as add_bar:
+        prepared = prepare(experiment.data, add_bar("Preparing"), tokenizer)
+    warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
+    keys = prepared.source_keys() if tests else None
+    for name, pairs in tests.items():
+        warnings += leak_warnings(name, pairs, keys) if keys is not None else []
+    references = Text("the test set", [reference for _, reference in prepared.sentences(evaluate.split)])
+    for name, text in outputs.items():
+        try:
+            text.fit_to(references)
+        except OnevectorError as error:
+            raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error
+        warnings += output_warnings(text, references)
+    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings)
+    _show(inputs, experiment)
+    return inputs
+
+
+def _show(inputs: Inputs, experiment: Experiment) -> None:
+    prepared, data, evaluate = inputs.prepared, experiment.data, experiment.evaluate
+    manifest, unit = prepared.manifest, prepared.unit
+    log.info(f"Prepared data: {prepared.folder}")
+    for name, split in manifest["splits"].items():
+        log.info(
+            f"  {name}: {split['pairs']:,} pairs of {split['shortest']} to {split['longest']} {unit}, "
+            f"median {split['median']} ({split['origin']})"
+        )
+    for label, text in inputs.reading().items():
+        log.info(f"  {label[0].lower()}{label[1:]}: {text}")
+    for language, sentence in zip((data.source_lang, data.target_lang), prepared.training_pair(0), strict=True):
+        log.info(f"  first training pair, {language}: {sentence[:150]!r}")
+    if manifest["joins"]:
+        log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")
+    for reason, count in manifest["dropped"].items():
+        log.info(f"  dropped from training: {count:,} for {reason}")
+    index = prepared.split("train").index
+    for limit in sorted({system.train.max_length or 0 for system in experiment.models.values()}):
+        if skipped := int((~usable_rows(index, limit)).sum()):
+            log.info(f"  not trained on: {skipped:,} pairs over {limit} {unit} (train.max_length)")
+    for warning in inputs.warnings:
+        log.warning(warning)
+
+    lengths = prepared.lengths(evaluate.split)
+    sizes = {bucket: int(bucket.holds(lengths).sum()) for bucket in buckets_of(evaluate.buckets)}
+    if thin := [f"{b} ({size})" for b, size in sizes.items() if size < THIN and b.lo <= lengths.max()]:
+        log.warning(
+            f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
+            "Widen evaluate.buckets, or use more data."
+        )

@@ -1,0 +1,1 @@
+"""`onevector play`: a local page to type into."""

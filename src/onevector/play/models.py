@@ -1,0 +1,94 @@
+"""The models that the page shows, and what they make of a sentence."""
+
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from onevector.api import load
+from onevector.config import loading
+from onevector.config.schema import LengthUnit
+from onevector.data.languages import default_unit, length_of, script_of
+from onevector.errors import OnevectorError
+from onevector.evaluation.examples import Alignment, Example, Examples
+from onevector.inference.translator import Translator
+from onevector.runtime.devices import computing
+from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
+from onevector.storage.run_folder import CONFIG, finished_models, model_folder
+from onevector.storage.text import tidy
+
+MOST_CHARACTERS, MOST_TOKENS = 1500, 400
+_EXAMPLES = 3
+_BEAM = 5
+
+
+@dataclass
+class Playground:
+    translators: dict[str, Translator]
+    examples: list[str]
+    languages: tuple[str, str]
+    unit: LengthUnit
+    _turn: threading.Lock = field(default_factory=threading.Lock)
+
+    def answer(self, text: str) -> tuple[Example, str | None, list[dict[str, Any]]]:
+        """The translations, any notice, and the numbers that each decoder may read."""
+        sentence = tidy(text)
+        self._refuse_long(sentence)
+        example, readable = Example(length=length_of(sentence, self.unit), source=sentence), []
+        with self._turn, computing(threads=1):  # one sentence is too little work to share out
+            for name, translator in self.translators.items():
+                if translator.model.memory and sentence:
+                    found = translator.attention(sentence, beam=_BEAM)
+                    example.outputs[name] = found.translation
+                    example.attention[name] = Alignment.of(found.source, found.target, found.weights)
+                else:
+                    (example.outputs[name],) = translator.texts(translator.search([sentence], _BEAM))
+                source = translator.remember(sentence)
+                rows = [source.summary[0], *([source.memory.values[0][source.memory.mask[0]]] if source.memory else [])]
+                readable.append({"name": name, "rows": (10 * torch.cat(rows)).round().int().tolist()})
+        notices = (translator.notice([sentence]) for translator in self.translators.values())
+        return example, next(filter(None, notices), None), readable
+
+    def _refuse_long(self, sentence: str) -> None:
+        if len(sentence) > MOST_CHARACTERS:
+            raise OnevectorError(
+                f"That is too long: {len(sentence):,} characters, and the limit is {MOST_CHARACTERS:,}. Shorten it."
+            )
+        tokens = max(len(translator.tokenizer.source.encode([sentence])[0]) for translator in self.translators.values())
+        if tokens > MOST_TOKENS:
+            raise OnevectorError(f"That is too long: {tokens:,} tokens, and the limit is {MOST_TOKENS:,}. Shorten it.")
+
+
+def open_models(run: Path | None, trust_code: bool) -> Playground:
+    folders, examples, length_penalty = _find(run)
+    translators = {name: load(folder, trust_code=trust_code) for name, folder in folders.items()}
+    for translator in translators.values():
+        translator.length_penalty = translator.length_penalty if length_penalty is None else length_penalty
+    data = ModelMetadata.read(next(iter(folders.values()))).data_settings
+    unit = data.get("length_unit") or default_unit(script_of(data["source_lang"]))
+    longest = sorted((text for text in examples if len(text) <= MOST_CHARACTERS), key=len)[-_EXAMPLES:]
+    return Playground(translators, longest, (data["source_lang"], data["target_lang"]), unit)
+
+
+def _find(run: Path | None) -> tuple[dict[str, Path], list[str], float | None]:
+    """The models' folders, example sentences, and the run's length penalty."""
+    if run is None:
+        examples = loading.load(loading.bundled()["europarl-reference"]).evaluate.examples or []
+        return {Path(name).name: SHIPPED / name for name in shipped_names()}, examples, None
+    if ((folder := find_model(run)) / METADATA).exists():
+        return {run.as_posix(): folder}, [], None
+    finished = finished_models(run)
+    if not finished:
+        raise OnevectorError(
+            f"{run} holds no finished model. Name the --out folder of `run` or `train`, or a MODEL_DIR."
+        )
+    experiment = loading.load(run / CONFIG) if (run / CONFIG).exists() else None
+    names = [name for name in (experiment.models if experiment else ()) if name in finished] or list(finished)
+    stored = Examples.load(run)
+    return (
+        {name: model_folder(run, name, min(finished[name])) for name in names},
+        [example.source for example in stored.examples] if stored else [],
+        experiment.evaluate.length_penalty if experiment else None,
+    )

@@ -1,0 +1,99 @@
+"""`onevector.build` in a stock Trainer."""
+
+import csv
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from support import ATTENTION, write
+from test_encoders import VARIATIONAL
+
+import onevector
+from onevector import OnevectorError
+from onevector.training import checkpoints
+
+
+class Batches(lightning.Callback):
+    def __init__(self):
+        self.seen = []
+
+    def on_train_batch_start(self, trainer, module, batch, index):
+        self.seen.append(str(batch.source.tolist()))
+
+
+def trainer(**options):
+    return lightning.Trainer(
+        **{"accelerator": "cpu", "enable_progress_bar": False, "enable_model_summary": False} | options
+    )
+
+
+def test_it_trains_to_the_very_weights_that_run_gives(tiny, finished):
+    module, data = onevector.build(tiny, model="attention")
+    trainer(max_steps=12, callbacks=[batches := Batches()]).fit(module, data)
+    assert len(set(batches.seen)) == 12
+    torch.testing.assert_close(
+        module.model.state_dict(), checkpoints.newest(finished / ATTENTION).weights, rtol=0, atol=0
+    )
+
+
+def test_callbacks_loggers_and_checkpoints_work_as_usual(tiny):
+    module, data = onevector.build(
+        tiny, {"models.vae.encoder": f"{VARIATIONAL}:Variational", "train.steps": 50}, model="vae"
+    )
+    best, stopping = ModelCheckpoint("best", monitor="val_loss"), EarlyStopping("val_loss", min_delta=100, patience=2)
+    loggers = [CSVLogger("logs", "", ""), TensorBoardLogger("board")]
+    fitted = trainer(
+        max_steps=50,
+        callbacks=[best, stopping, LearningRateMonitor()],
+        logger=loggers,
+        log_every_n_steps=1,
+        gradient_clip_val=0.5,
+    )
+    fitted.fit(module, data)
+    assert fitted.global_step == 15
+    with Path("logs/metrics.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [sum(bool(row[key]) for row in rows) for key in ("train_loss", "auxiliary_loss", "val_loss")] == [15, 15, 3]
+    assert [float(row["lr-AdamW/pg1"]) for row in rows if row["lr-AdamW/pg1"]][:4] == pytest.approx(
+        [0.001, 0.002, 0.003, 0.003]
+    )
+    assert "width: 16" in Path("logs/hparams.yaml").read_text()
+
+    again = onevector.TranslationModule.load_from_checkpoint(best.best_model_path, weights_only=True)
+    (scores,) = trainer(logger=False).validate(again, data, verbose=False)
+    assert scores["val_loss"] == pytest.approx(best.best_model_score.item())
+    again.save("saved")
+    loaded = onevector.load("saved", trust_code=True)
+    torch.testing.assert_close(loaded.model.state_dict(), again.model.state_dict())
+    assert len(loaded.translate(["the dog"])) == 1
+
+
+@pytest.mark.parametrize("stop", [5, 7])
+def test_lightnings_own_checkpoint_resumes_exactly(stop, tiny, finished):
+    saving = ModelCheckpoint("kept", "{step}", every_n_train_steps=stop, save_top_k=-1)
+    trainer(max_steps=9, callbacks=[saving], logger=False).fit(*onevector.build(tiny, model="attention"))
+    module, data = onevector.build(tiny, model="attention")
+    trainer(max_steps=12, logger=False, enable_checkpointing=False).fit(
+        module, data, ckpt_path=f"kept/step={stop}.ckpt"
+    )
+    torch.testing.assert_close(
+        module.model.state_dict(), checkpoints.newest(finished / ATTENTION).weights, rtol=0, atol=0
+    )
+
+
+def test_going_past_the_configs_steps_gives_fresh_batches_and_a_warning(tiny, caplog):
+    trainer(max_epochs=4, callbacks=[batches := Batches()], logger=False).fit(*onevector.build(tiny))
+    assert len(set(batches.seen)) == 20 and "goes past train.steps=12" in caplog.text
+
+
+def test_saving_replaces_only_an_earlier_save(tiny, run_copy):
+    module, _ = onevector.build(tiny)
+    for _ in range(2):
+        module.save("mine")
+    assert onevector.load("mine").encode(["the dog"]).shape == (1, 16)
+    for folder in (write("notes/todo.txt", "").parent, run_copy / ATTENTION):
+        with pytest.raises(OnevectorError, match="holds other files"):
+            module.save(folder)

@@ -1,0 +1,102 @@
+"""Every kind of model, search and study on CPU tensors that claim to be on CUDA."""
+
+import pytest
+import torch
+from support import ENCODERS, ROOT, small_model
+from test_models import DECODERS, batch_of
+from test_search import SHORT, TOKENIZER, lively_model
+
+import onevector
+from onevector import studies
+from onevector.acceleration import for_training
+from onevector.config import loading
+from onevector.data.prepare import prepare
+from onevector.inference.search import ModelStepper, beam_search
+from onevector.inference.translator import Translator
+from onevector.runtime.progress import no_progress
+from onevector.runtime.simulated_cuda import CUDA, SimulatedCuda
+from onevector.storage.model_folder import ModelMetadata
+from onevector.studies.context import StudyContext
+from onevector.training.datamodule import to_device
+
+KINDS = DECODERS + [{"encoder": {"name": name}, "attention": "dot"} for name in ENCODERS[1:]]
+KINDS += [{"encoder": {"name": f"{ROOT}/examples/{name}"}} for name in ("slots.py:Slots", "variational.py:Variational")]
+KINDS += [{"attention": "dot", "memory": {"name": f"{ROOT}/examples/queries.py:Queries"}}]
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the tests marked gpu use the real one")
+
+
+def label(settings):
+    return str(settings).replace(str(ROOT), "")
+
+
+def test_the_simulation_refuses_mixed_devices_and_counts_waits():
+    with SimulatedCuda() as device:
+        x = torch.ones(3, device=CUDA)
+        assert (x[1:] * torch.tensor(2.0)).is_cuda and not x.cpu().is_cuda and device.synchronizations == 1
+        for wrong in (lambda: x + torch.arange(3), lambda: torch.cat([x, torch.ones(1)]), x.numpy):
+            with pytest.raises((RuntimeError, TypeError), match="cuda:0"):
+                wrong()
+        assert [x.sum().item(), len(x[x > 0]), len(x[[0]])] == [3, 3, 1] and device.synchronizations == 4
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
+@pytest.mark.parametrize("settings", KINDS, ids=label)
+def test_a_training_step_never_waits_and_equals_the_cpus(settings, wrap):
+    model, batch = small_model(**settings), batch_of((3, 4), (9, 7))
+    expected = model.loss(batch).item()
+    with SimulatedCuda() as device:
+        model.to(CUDA)
+        before = device.synchronizations
+        loss = wrap(model).loss(to_device(batch, CUDA))
+        loss.backward()
+        assert loss.is_cuda and device.synchronizations == before
+        assert loss.item() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("settings", KINDS, ids=label)
+def test_the_translator_works_and_equals_the_cpus(settings):
+    model = Translator(small_model(len(TOKENIZER.target), **settings), TOKENIZER)
+    expected = [found.score for found in model.search(SHORT[:2], 2)], model.sizes(SHORT[:2]).tolist()
+    with SimulatedCuda():
+        model.model.to(CUDA)
+        assert [found.score for found in model.search(SHORT[:2], 2, approximate=True)] == pytest.approx(
+            expected[0], abs=1e-3
+        )
+        assert model.sizes(SHORT[:2]).tolist() == expected[1] and model.encode(SHORT[:2]).shape == (2, 16)
+        assert not model.model.memory or model.attention("the", beam=1).weights.sum(1) == pytest.approx(1)
+
+
+@torch.no_grad()
+def test_search_waits_once_a_step():
+    model, steps = lively_model(30, attention="dot", position_prior=True), []
+    model.decoder.rnn.register_forward_hook(lambda *_: steps.append(1))
+    with SimulatedCuda() as device:
+        stepper = ModelStepper(model.to(CUDA), torch.randint(4, 30, (64, 9), device=CUDA))
+        caps, before = torch.arange(64, device=CUDA), device.synchronizations
+        found = beam_search(stepper, caps, 5, banned=[1])
+        assert len({len(each.tokens) for each in found}) > 5 and len(steps) > 20
+        assert device.synchronizations - before <= len(steps) + 3
+
+
+@pytest.mark.parametrize("name", ["joined", "loss", "probe", "path", "cost"])
+def test_every_study_runs(name, tiny, finished, monkeypatch):
+    monkeypatch.setattr("onevector.studies.probe.measure.__defaults__", (3,))
+    monkeypatch.setattr("onevector.studies.cost.LENGTHS", [16])
+    # Only a real card can answer these.
+    for function, answer in (
+        ("get_device_name", "a GPU"),
+        ("memory_allocated", 0),
+        ("max_memory_allocated", 1),
+        ("reset_peak_memory_stats", None),
+    ):
+        monkeypatch.setattr(torch.cuda, function, lambda *_, answer=answer: answer)
+    experiment, folder = loading.load(tiny, ["evaluate.beam=1"]), finished / "models/attention/seed-1"
+    model, prepared = onevector.load(folder), prepare(experiment.data, no_progress)
+    data = experiment.data.model_copy(
+        update={"held_out": experiment.data.held_out.model_copy(update={"buckets": [80]})}
+    )
+    context = StudyContext(model, ModelMetadata.read(folder).recipe, {}, prepared, data, experiment.evaluate)
+    with SimulatedCuda():
+        model.model.to(CUDA)
+        found = studies.run(name, context)
+    assert found and not getattr(found, "stopped", None)
