@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 REPORTS := $(patsubst %/results.json,%,$(wildcard reports/*/results.json))
 
-.PHONY: setup demo test lint reports benchmark $(REPORTS)
+.PHONY: setup demo test lint reports benchmark gpu-check $(REPORTS)
 
-setup: .venv/installed
-
-.venv/installed: pyproject.toml constraints.txt
+# The kit alone.
+.venv/kit: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) .
 	touch $@
 
-demo: setup
+# The kit and the tools that develop it.
+setup: .venv/installed
+
+.venv/installed: .venv/kit
+	$(INSTALL) '.[dev]'
+	touch $@
+
+demo: .venv/kit
 	$(BIN)/onevector run demo
 
 test: setup
@@ -21,12 +28,16 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
-reports: setup
+reports: .venv/kit
 	@$(MAKE) --no-print-directory --jobs 2 $(REPORTS)
 
 $(REPORTS):
 	$(BIN)/onevector report $@ > /dev/null
 
-benchmark: setup
-	$(BIN)/python benchmarks/run.py
+benchmark: .venv/kit
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+gpu-check: setup
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)

@@ -1,18 +1,20 @@
-"""onevector at the sizes that Eole gets."""
+"""onevector's side of the benchmarks."""
 
 import shutil
 from pathlib import Path
 
+import numpy as np
 import torch
 from eole_side import BATCH_TOKENS, MAX_LENGTH, REPORT_EVERY, SIZE
 
 import onevector
-from onevector.acceleration.products import matmul
+from onevector.acceleration.products import linear
 from onevector.config.schema import Experiment, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
+from onevector.pipeline.blueprint import blueprints_of
 from onevector.pipeline.jobs import jobs_of
-from onevector.runtime.devices import now
+from onevector.runtime.devices import now, pick_precision
 from onevector.storage.model_folder import ModelMetadata
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
@@ -28,57 +30,64 @@ RECIPE = {
         "decay_share": 0.5,
     },
 }
+_DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 def matmul_rate(device: str) -> float:
     """The best operations a second on large square matrices, by either library, in the precision that training uses."""
-    size, dtype = (8192, torch.bfloat16) if device == "cuda" else (2048, torch.float32)
+    size, dtype = 8192 if device == "cuda" else 2048, _DTYPES[pick_precision("auto", torch.device(device))]
     matrix, seconds = torch.randn(size, size, device=device, dtype=dtype), []
-    for multiply in [torch.matmul, matmul] * 5:
+    for multiply in [torch.matmul, linear] * 5:
         start = now()
         multiply(matrix, matrix)
         seconds.append(now() - start)
     return 2 * size**3 / min(seconds)
 
 
+def timed_training(system: System, prepared: Prepared, folder: Path, name: str) -> dict[str, float]:
+    """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
+    experiment, steps = Experiment(models={name: system}, train=system.train), system.train.steps
+    (job,) = jobs_of(experiment, blueprints_of(experiment), prepared, {}, folder)
+    shutil.rmtree(job.folder, ignore_errors=True)
+    job.lay_out()
+    times = {}
+    job.train(lambda step, *_: times.update({step: now()} if step in (REPORT_EVERY, steps) else {}))
+
+    index = prepared.split("train").index
+    batches = [index[rows] for rows in BucketBatchSampler(index, system.train, job.seed).planned()]
+    pairs, seconds = np.concatenate(batches[REPORT_EVERY:]), times[steps] - times[REPORT_EVERY]
+    return {
+        "tokens_a_second": (int(pairs["target"].sum()) + len(pairs)) / seconds,
+        "operations_a_second": _operations(pairs, system, len(prepared.tokenizer.target)) / seconds,
+        "steps": steps,
+        "seconds": ModelMetadata.read(job.folder).outcome.seconds,
+    }
+
+
+def _operations(pairs: np.ndarray, system: System, vocabulary: int) -> float:
+    """What an ordinary LSTM translator with attention and a full softmax needs: 6 for each weight and real token."""
+    source, target, width, embedding = pairs["source"] + 1.0, pairs["target"] + 1.0, system.width, system.embedding
+    encoder = 4 * width * (embedding + width // 2)
+    recurrence = 4 * width * (width + embedding * (1 + system.input_feeding))
+    decoder = recurrence + width * width + 2 * width * embedding + embedding * vocabulary
+    return 6 * (encoder * source.sum() + decoder * target.sum() + 2 * width * (source * target).sum())
+
+
 class Ours:
+    """At the sizes that Eole gets."""
+
     def __init__(self, work: Path, prepared: Prepared, device: str):
         self.prepared, self.device, self.folder = prepared, device, work / f"onevector-{device}"
 
     def train(self, name: str, steps: int, how: dict, input_feeding: bool = False) -> dict[str, float]:
-        """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
         train = {"steps": steps, "validate_every": steps, "batch_tokens": BATCH_TOKENS, "max_length": MAX_LENGTH}
         model = {"width": SIZE, "embedding": SIZE, "attention": "dot", "input_feeding": input_feeding}
         system = System(**model | how["model"], train=train | how["train"] | {"accelerator": self.device})
-        experiment = Experiment(models={name: system}, train={"accelerator": self.device})
-        (job,) = jobs_of(experiment, self.prepared, {}, self.folder)
-        shutil.rmtree(job.folder, ignore_errors=True)
-        job.lay_out()
-        times = {}
-        job.train(lambda step, *_: times.update({step: now()} if step in (REPORT_EVERY, steps) else {}))
+        return timed_training(system, self.prepared, self.folder, name)
 
-        index = self.prepared.split("train").index
-        batches = [index[rows] for rows in BucketBatchSampler(index, system.train, job.metadata.recipe.seed)][
-            REPORT_EVERY:
-        ]
-        tokens = sum(int(batch["target"].sum()) + len(batch) for batch in batches)
-        seconds = times[steps] - times[REPORT_EVERY]
-        return {
-            "tokens_a_second": tokens / seconds,
-            "operations_a_second": sum(self._operations(batch, input_feeding) for batch in batches) / seconds,
-            "steps": steps,
-            "seconds": ModelMetadata.read(job.folder).outcome.seconds,
-        }
-
-    def _operations(self, batch, input_feeding: bool) -> float:
-        """What a full-softmax step's matrix products need for real tokens: 6 for each weight and token."""
-        source, target = batch["source"] + 1.0, batch["target"] + 1.0
-        encoder = 4 * SIZE * (SIZE + SIZE // 2)
-        recurrence, query_and_readout = 4 * SIZE * SIZE * (2 + input_feeding), 3 * SIZE * SIZE
-        decoder = recurrence + query_and_readout + SIZE * len(self.prepared.tokenizer.target)
-        return 6 * (encoder * source.sum() + decoder * target.sum() + 2 * SIZE * (source * target).sum())
-
-    def translate(self, name: str, sources: list[str], batch_size: int) -> tuple[list[str], float]:
+    def translate(
+        self, name: str, sources: list[str], batch_size: int, approximate: bool = False
+    ) -> tuple[list[str], float]:
         translator = onevector.load(self.folder / "models" / name / "seed-1", device=self.device)
         start = now()
-        return translator.translate(sources, beam=5, batch_size=batch_size), now() - start
+        return translator.texts(translator.search(sources, 5, batch_size, approximate=approximate)), now() - start

@@ -4,9 +4,11 @@ import argparse
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import commands
+import optimizations
 import sacrebleu
 import torch
 from commands import Row
@@ -18,10 +20,10 @@ from onevector.data.prepare import prepare
 from onevector.runtime.devices import computing, device_name, tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
-PARTS = ["training", "quality", "search", "startup", "scoring", "scale"]
+PARTS = ["training", "quality", "search", "optimizations", "startup", "scoring", "scale"]
 TIMED_STEPS, ROUNDS = 100, 2
-EOLE_SECONDS, EOLE_RATES = 600, (0.0015, 0.003, 0.006)
-OUR_STEPS = [round(900 * 1.2**rung) for rung in range(25)]
+EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
+OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
 
 
 class Contest:
@@ -92,13 +94,26 @@ class Contest:
         best = max(self._eole_runs(), key=lambda run: run["bleu"])
         if not (self.ours.folder / "models" / "quality").exists():
             yield from self.quality()
-        rates, shown = [], []
-        for side, name in ((self.ours, "quality"), (self.eole, best["name"])):
-            outputs, seconds = min((side.translate(name, self.sources, size) for size in (32, 64)), key=lambda t: t[1])
+        searches = {
+            "Eole": partial(self.eole.translate, best["name"]),
+            "exact": partial(self.ours.translate, "quality"),
+            "approximate": partial(self.ours.translate, "quality", approximate=True),
+        }
+        # In turns, and the best of each.
+        found = [{name: search(self.sources, size) for name, search in searches.items()} for size in (32, 64) * ROUNDS]
+        rates, shown = {}, {}
+        for name in searches:
+            outputs, seconds = min((each[name] for each in found), key=lambda result: result[1])
             pieces = sum(map(len, self.ours.prepared.tokenizer.target.encode(outputs))) / len(outputs)
-            rates.append(len(outputs) / seconds)
-            shown.append(f"{rates[-1]:.0f} (outputs of {pieces:.0f} pieces)")
-        yield ["Sentences a second, beam 5", *shown, f"{rates[0] / rates[1]:.2f} times"]
+            rates[name], bleu = len(outputs) / seconds, sacrebleu.corpus_bleu(outputs, [self.references]).score
+            shown[name] = f"{rates[name]:.0f} ({bleu:.2f} BLEU, outputs of {pieces:.0f} pieces)"
+        for name in ("exact", "approximate"):
+            yield [
+                f"Sentences a second, beam 5, {name}",
+                shown[name],
+                shown["Eole"],
+                f"{rates[name] / rates['Eole']:.2f} times",
+            ]
 
 
 def main() -> None:
@@ -116,12 +131,16 @@ def main() -> None:
     data = DataConfig(path=arguments.data, max_pairs=600_000, held_out={"validation": 100})
     prepared = prepare(data, lambda *progress: None)
     alone = {
+        "optimizations": lambda: optimizations.gains(arguments.data),
         "startup": commands.startup,
         "scoring": lambda: commands.scoring(WORK, prepared),
         "scale": lambda: commands.scale(WORK, prepared, arguments.device),
     }
     with computing(threads=1):
-        print(f"On {device_name(torch.device(arguments.device))}, torch {torch.__version__}\n")
+        print(
+            f"On {device_name(torch.device(arguments.device))}, {torch.backends.cpu.get_cpu_capability()}, torch "
+            f"{torch.__version__}\n"
+        )
         print("| Measure | onevector | The other | |\n|---|---|---|---|")
         for part in arguments.parts or PARTS:
             if part in alone:

@@ -13,17 +13,19 @@ model:
   maxout: 500
   attention_size: 1000
   input_feeding: true
-models:
-  RNNencdec-{train.max_length}:
-    width: 1000
-    attention: none
-    encoder: {name: gru, directions: 1, init: orthogonal}
-    grid: {train.max_length: [30, 50]}
-  RNNsearch-{train.max_length}:
-    width: 2000
-    attention: additive
-    encoder: {name: gru, directions: 2, init: orthogonal}
-    grid: {train.max_length: [30, 50]}
+models:  # no grid, which would put the pairs in another order
+  RNNencdec-30:
+    <<: &encdec {width: 1000, attention: none, encoder: {name: gru, directions: 1, init: orthogonal}}
+    train: {max_length: 30}
+  RNNsearch-30:
+    <<: &search {width: 2000, attention: additive, encoder: {name: gru, directions: 2, init: orthogonal}}
+    train: {max_length: 30}
+  RNNencdec-50:
+    <<: *encdec
+    train: {max_length: 50}
+  RNNsearch-50:
+    <<: *search
+    train: {max_length: 50}
 train:
   steps: 500000
   batch_sentences: 80

@@ -10,15 +10,13 @@ model:
   width: 128
   embedding: 48
   position_prior: true
-models:
+models:  # no grid, which would put the pairs in another order
   single-vector: {attention: none}
   attention: {attention: dot}
-  single-vector-{train.max_length}:
-    attention: none
-    grid: {train.max_length: [50, 30]}
-  attention-{train.max_length}:
-    attention: dot
-    grid: {train.max_length: [50, 30]}
+  single-vector-50: {attention: none, train: {max_length: 50}}
+  attention-50: {attention: dot, train: {max_length: 50}}
+  single-vector-30: {attention: none, train: {max_length: 30}}
+  attention-30: {attention: dot, train: {max_length: 30}}
 train:
   steps: 2500
   batch_tokens: 600

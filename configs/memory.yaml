@@ -24,7 +24,7 @@ models:
   attention: {}
   # Two controls. The second stops at about the single vector's BLEU on short validation sentences.
   attention-no-prior: {position_prior: false}
-  attention-early: {train: {steps: 350}}
+  attention-early: {train: {steps: 400}}
 train:
   steps: 2500
   batch_tokens: 2000

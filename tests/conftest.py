@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 from support import TINY
 
 import onevector
@@ -57,3 +58,32 @@ def corpora():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set ONEVECTOR_CORPORA to a folder with multi30k/ and wmt14-en-fr/")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test on any script error, dialog, console message or request that leaves it."""
+    pages, problems = [], []
+
+    def open_page(address, width=375, height=700):
+        page = browser.new_page(viewport={"width": width, "height": height}, has_touch=True)
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda problem: problems.append(problem))
+        page.on("console", lambda note: "status of 4" in note.text or problems.append(note.text))  # not a refusal
+        page.on("request", lambda request: request.url.startswith(("data:", address)) or problems.append(request.url))
+        page.goto(address)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not problems

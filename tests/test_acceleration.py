@@ -7,9 +7,9 @@ from test_models import DECODERS, batch_of
 from torch import nn
 from torch.testing import assert_close
 
-from onevector.acceleration import for_search, for_training, int8, products, teacher_forcing
+from onevector.acceleration import Searcher, for_search, for_training, int8, products, teacher_forcing
 from onevector.acceleration.precision import safe_recurrences, without_tf32
-from onevector.acceleration.top_k import grouped_top_k
+from onevector.acceleration.vocabulary import grouped_top_k, pooled_log_softmax
 from onevector.inference.search import ModelStepper
 
 KINDS = DECODERS + [
@@ -92,8 +92,8 @@ def test_a_hooked_model_is_left_plain_and_no_model_is_changed():
     assert for_training(model) is model and for_search(model, 10**6)[0] is model
 
 
-def log_probs(model):
-    stepper = ModelStepper(model, BATCH.source)
+def log_probs(searcher):
+    stepper = ModelStepper(searcher, BATCH.source)
     return torch.cat([stepper.advance(BATCH.decoder_input[:, [step]], step) for step in range(5)], 1)
 
 
@@ -102,7 +102,7 @@ def log_probs(model):
 @torch.no_grad()
 def test_search_has_the_plain_models_probabilities(settings, rows):
     model = small_model(**settings)
-    assert_close(log_probs(for_search(model, rows)[0]), log_probs(model), atol=1e-4, rtol=1e-4)
+    assert_close(log_probs(for_search(model, rows)), log_probs(Searcher(model)), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.skipif(not int8.is_available(), reason="needs AVX2")
@@ -110,13 +110,19 @@ def test_search_has_the_plain_models_probabilities(settings, rows):
 @torch.no_grad()
 def test_approximate_search_is_close_but_not_equal(settings):
     model = small_model(**settings)
-    assert 1e-4 < (log_probs(for_search(model, 10**6, approximate=True)[0]) - log_probs(model)).abs().max() < 0.1
+    assert 1e-4 < (log_probs(for_search(model, 10**6, approximate=True)) - log_probs(Searcher(model))).abs().max() < 0.1
 
 
 @pytest.mark.parametrize("size", [5, 64, 320, 5005])
 def test_narrowing_the_field_loses_no_continuation(size):
     x = torch.randn(50, size)
     assert_close(grouped_top_k(x, 5), tuple(x.topk(5)))
+
+
+def test_the_pooled_normaliser_misses_little_of_a_peaked_distribution():
+    logits = 4 * torch.randn(20, 3, 4003)
+    error = pooled_log_softmax(logits.clone()) - logits.log_softmax(-1)
+    assert 0 < error.mean() < 0.03 and error.std(-1).max() < 1e-4
 
 
 def test_a_users_recurrence_stays_in_float32_under_autocast():

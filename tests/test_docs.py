@@ -3,10 +3,12 @@
 import re
 import subprocess
 import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
-from support import ROOT
+from support import ROOT, read_results, write
 
 from onevector.config import loading
 from onevector.config.schema import HARDWARE_KEYS, Experiment
@@ -55,14 +57,17 @@ def test_the_reference_runs_seeds_and_news_scores_are_the_committed_ones():
 def test_committed_results_follow_from_their_counts_and_the_bundled_config(folder):
     results = Results.load(folder)
     for name, system in resummarise(results, Counts.load(folder), results.settings).systems.items():
-        assert system.retention.ci == pytest.approx(results.systems[name].retention.ci)
+        # Format 1 stored the mean of the seeds' own retentions.
+        assert (results.format == 1 and system.seeds) or system.retention.ci == pytest.approx(
+            results.systems[name].retention.ci
+        )
         assert [b.bleu for b in system.buckets] == pytest.approx([b.bleu for b in results.systems[name].buckets])
     if (folder / "config.yaml").exists():
         bundled_name = {"europarl": "europarl-reference"}.get(folder.name, folder.name)
         ran, bundled = (loading.load(path) for path in (folder / "config.yaml", loading.find(bundled_name)))
         hardware = {"train": HARDWARE_KEYS}
         paths = {"data": {"path"}, "evaluate": {"other_tests": {"__all__": {"path"}}}}
-        ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True}
+        ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True, "report": True}
         assert ran.model_dump(exclude=ignored) == bundled.model_dump(exclude=ignored)
 
 
@@ -70,12 +75,12 @@ def keys_of(section):
     for name, field in section.model_fields.items():
         kinds = [field.annotation, *getattr(field.annotation, "__args__", [])]
         nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
-        yield from keys_of(nested[0]) if nested and name not in ("models", "encoder") else [name]
+        yield from keys_of(nested[0]) if nested and name not in ("models", "encoder", "memory") else [name]
 
 
 def test_every_config_key_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
-    documented = set(re.findall(r"(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.M))))
+    documented = set(re.findall(r"(\w+)(?:\.NAME)?`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.M))))
     assert documented == set(keys_of(Experiment))
 
 
@@ -85,11 +90,50 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
-            assert anchor in [title.lower().replace(" ", "-") for title in re.findall("# (.*)", path.read_text())]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+                for title in re.findall("# (.*)", path.read_text())
+            ]
 
 
-def test_the_python_example_runs():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/usage.md").read_text(), re.S)[1]
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def test_the_python_examples_run():
     quick = '"train.steps": 40, "data.max_pairs": 300, "train.workers": 1, "train.threads": 1, "evaluate.beam": 1'
-    printed = subprocess.check_output([sys.executable, "-c", code.replace('"train.steps": 500', quick)], text=True)
-    assert len(printed.splitlines()) == 3 and "->" in printed
+    code = "".join(blocks("usage.md", "python")).replace('"train.steps": 500', quick)
+    code = code.replace("max_steps=500", "max_steps=40, enable_progress_bar=False, enable_model_summary=False")
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert len(printed) == 4 and "->" in printed[2] and Path("my-model/model.json").exists()
+
+
+def test_the_walk_through_quotes_the_code_as_it_is():
+    quotes = blocks("model.md", "python")
+    for quote in quotes:
+        name, _, code = quote.removeprefix("# ").partition("\n")
+        source = (ROOT / "src/onevector/models" / name).read_text()
+        assert any(f"\n{textwrap.indent(code, indent)}" in source for indent in ("", "    ")), quote
+    assert len(quotes) > 10
+
+
+def test_the_page_from_an_idea_to_a_figure_works_at_a_small_size(monkeypatch):
+    small = {
+        "steps: 2000": "steps: 3, workers: 1, threads: 1",
+        "test: 100": "test: 4",
+        "xx": "xx\n  max_pairs: 300",
+        "evaluate: {": "evaluate: {beam: 1, ",
+    }
+    (config,) = blocks("paper.md", "yaml")
+    for large, little in small.items():
+        config = config.replace(large, little)
+    write("idea.yaml", config)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    process = subprocess.run(["bash", "-ec", "".join(blocks("paper.md", "sh"))], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    exec(blocks("paper.md", "python")[0])
+    assert all(
+        Path(path).exists() for path in [*re.findall(r"{(paper/.*)}", blocks("paper.md", "latex")[0]), "chrf.pdf"]
+    )
+    assert list(read_results("paper")["systems"]) == ["Full", "8 slots", "2 slots", "copy"]
+    assert list(read_results("joined")["systems"]["fixed-2"]["seeds"]) == ["1", "2", "3"]

@@ -144,13 +144,17 @@ def test_the_commands_of_the_docs_page_work(monkeypatch):
     code = re.search(r"```python\n(.*?)```", page, re.S)[1]
     assert code == EXAMPLE.read_text() and len(code.splitlines()) < 40
     write("slots.py", code)
+    assert (
+        write("queries.py", re.findall(r"```python\n(.*?)```", page, re.S)[1]).read_text()
+        == EXAMPLE.with_name("queries.py").read_text()
+    )
     quick = " train.steps=5 data.max_pairs=300 evaluate.beam=1 train.workers=1 train.threads=1"
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("run demo", "run demo" + quick)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     process = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
     assert process.returncode == 0, process.stderr
     assert list(read_results("runs/demo")["systems"]) == ["single-vector", "attention", "slots"]
-    assert process.stderr.count("Already trained") == 2
+    assert process.stderr.count("Already trained") == 2 and Path("runs/queries/figures/memory.svg").exists()
 
 
 def test_an_encoder_that_takes_ids_goes_through_every_stage_and_study(tiny, monkeypatch):

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import threading
@@ -43,9 +44,15 @@ REPOSITORIES = {
         FILES["train"]: b"a run that fetched this would fail",
         FILES["test"]: parquet(PAIRS[:7]),
     },
+    "team/shards": {f"fr-en/train-0000{i}-of-00004.parquet": parquet(PAIRS[50 * i : 50 * i + 50]) for i in range(4)},
+    "team/lines": {"train.jsonl": "".join(json.dumps({"en": en, "fr": fr}) + "\n" for en, fr in PAIRS).encode()},
     "team/untested": {"train.parquet": parquet(PAIRS)},
     "team/scripted": {"scripted.py": b"raise SystemExit\n"},
 }
+
+REPOSITORIES["Helsinki-NLP/europarl"] = REPOSITORIES["team/shards"]
+REPOSITORIES["wmt/wmt14"] = REPOSITORIES["team/huge"]
+DOWNLOADED = []
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -66,6 +73,7 @@ class Hub(BaseHTTPRequestHandler):
             wanted = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
             content = [entry for entry in entries if entry["path"] in wanted]
         elif path in files:
+            DOWNLOADED.extend([path] * (self.command == "GET"))
             return self.answer(200, files[path], {"ETag": hashlib.sha1(files[path]).hexdigest()})
         else:
             return self.answer(404, b"{}", {"X-Error-Code": "EntryNotFound"})
@@ -87,6 +95,7 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub():
+    DOWNLOADED.clear()
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
@@ -100,7 +109,7 @@ def closed_port():
         yield unlistening.getsockname()[1]
 
 
-def prepare(port, *overrides):
+def prepare(port, *overrides, experiment=("multi30k", "data.target_lang=fr")):
     environment = os.environ | {
         "HF_ENDPOINT": f"http://127.0.0.1:{port}",
         "HF_HOME": str(Path("hf").resolve()),
@@ -109,8 +118,8 @@ def prepare(port, *overrides):
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    command = [*COMMAND, "prepare", "multi30k", "data.target_lang=fr", *overrides]
-    return subprocess.run(command, env=environment, capture_output=True, timeout=120)
+    command = [*COMMAND, "prepare", *experiment, *overrides]
+    return subprocess.run(command, env=environment, capture_output=True, timeout=300)
 
 
 def test_a_hub_corpus_and_another_test_split_are_fetched_and_then_work_offline(hub, closed_port):
@@ -139,3 +148,19 @@ def test_a_closed_port_points_to_local_files(closed_port):
 def test_what_the_hub_lacks_is_explained(hub, overrides, expected):
     message = refusal(prepare(hub, *overrides))
     assert all(part in message for part in expected), message
+
+
+def test_max_pairs_downloads_only_the_shards_that_it_reads_and_they_work_offline(hub, closed_port):
+    process = prepare(hub, "data.path=team/shards", "data.max_pairs=70")
+    assert f"Downloads from the Hub go to {Path('hf').resolve()}" in process.stderr.decode()
+    assert sorted(set(DOWNLOADED)) == [f"fr-en/train-0000{i}-of-00004.parquet" for i in range(2)]
+    process = prepare(closed_port, "data.path=team/shards", "data.max_pairs=90", "data.cache=elsewhere")
+    assert process.returncode == 0 and list(Path("elsewhere").glob("*/ready")), process.stderr.decode()
+    assert "lacks that part" in refusal(prepare(closed_port, "data.path=team/shards"))
+
+
+def test_a_corpus_that_datasets_has_cached_is_prepared_offline_with_other_settings(hub, closed_port):
+    assert prepare(hub, "data.path=team/lines").returncode == 0
+    shutil.rmtree("hf/assets")  # as if another program had downloaded it
+    process = prepare(closed_port, "data.path=team/lines", "data.tokenizer.size=100")
+    assert process.returncode == 0 and len(list(Path("data/prepared").glob("*/ready"))) == 2, process.stderr.decode()

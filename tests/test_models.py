@@ -8,6 +8,7 @@ from test_batches import split_of
 from torch import nn
 from torch.testing import assert_close
 
+from onevector.acceleration import Searcher
 from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, START
 from onevector.inference.search import ModelStepper
@@ -62,7 +63,7 @@ def test_attention_scores_follow_the_states(attention):
 def test_teacher_forcing_and_steps_compute_the_same_thing(settings):
     model, source, written = small_model(**settings), torch.randint(4, 30, (3, 7)), torch.randint(4, 30, (3, 5))
     source[0, 4:] = 0
-    at_once, stepper = model(source, written).log_softmax(-1), ModelStepper(model, source)
+    at_once, stepper = model(source, written).log_softmax(-1), ModelStepper(Searcher(model), source)
     by_step = torch.cat([stepper.advance(written[:, [step]], step) for step in range(5)], 1)
     assert_close(at_once, by_step, atol=1e-4, rtol=1e-4)
     mix = torch.randn_like(at_once)

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import xml.etree.ElementTree
 from pathlib import Path
@@ -6,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from playwright.sync_api import sync_playwright
 from support import lines, write
 from test_scoring import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
+from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.evaluation.results import Results
 from onevector.pipeline.reporting import redraw
 from onevector.report.findings import caveats
@@ -20,29 +21,8 @@ ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b 
 ODD_SENTENCE = '</dd><img src="x" onerror="alert(1)"> & more'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report, and fails the test on any console message, error, dialog or request for another file."""
-    page, problems = browser.new_page(viewport={"width": 375, "height": 700}), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda problem: problems.append(problem))
-    page.on("request", lambda r: r.url.startswith("data:") or r.is_navigation_request() or problems.append(r.url))
-
-    def open_report(folder):
-        page.goto(Path(folder, "report.html").resolve().as_uri())
-        return page
-
-    yield open_report
-    page.close()
-    assert not problems
+def uri(folder):
+    return Path(folder, "report.html").resolve().as_uri()
 
 
 @pytest.fixture
@@ -65,12 +45,12 @@ def test_odd_names_stay_text_in_plots_and_tables(odd_report):
 
 
 def test_odd_names_and_sentences_stay_text_on_the_page(odd_report, visit):
-    text = visit(odd_report).inner_text("body")
+    text = visit(uri(odd_report)).inner_text("body")
     assert all(odd in text for odd in [*ODD_NAMES, ODD_SENTENCE])
 
 
 def test_the_page_fits_a_phone_and_its_attention_map_responds(finished, visit):
-    page = visit(finished)
+    page = visit(uri(finished))
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     example = page.locator(".example").first
@@ -145,3 +125,53 @@ def test_rebucketing_keeps_all_but_the_buckets(run_copy):
 def test_a_single_empty_translation_still_draws():
     assert score([""], ["word"], {"out": "out"}, a=[""])["systems"]["a"]["bleu"] == 0
     assert "no retention" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("width", [375, 1200])
+def test_a_long_example_keeps_its_source_in_view_and_answers_every_key(width, run_copy, visit):
+    words = [f" word{i}" for i in range(300)]
+    weights = 0.97 * np.eye(300) + 0.02 * np.eye(300, k=1)
+    example = Example(
+        length=300, source="", outputs={"attention": ""}, attention={"attention": Alignment.of(words, words, weights)}
+    )
+    write(run_copy / "examples.json", Examples(rule="", examples=[example]).to_bytes())
+    redraw(run_copy, {})
+    page = visit(uri(run_copy), width, 400)
+    page.locator("[data-weights] span").first.focus()
+
+    def after(key):
+        page.keyboard.press(key)
+        row = int(page.evaluate("document.activeElement.textContent").removeprefix("word"))
+        on_top = (
+            "e => { const b = e.getBoundingClientRect(); return document.elementFromPoint(b.x + 3, b.y + b.height / "
+            "2) === e }"
+        )
+        assert page.locator(".source span").nth(row).evaluate(on_top) and page.locator(".asking").evaluate(on_top)
+        assert f"word{row} 97%" in page.inner_text(".readout")
+        return row
+
+    assert [after("End"), after("Home"), after("ArrowRight")] == [299, 0, 1]
+    assert 3 < after("ArrowDown") < 20 and after("ArrowUp") == 1
+    assert "0.14" in page.locator(".source span").nth(2).evaluate("e => e.style.backgroundColor")  # a weight of 2%
+
+
+def test_the_page_opens_with_its_answer_explains_its_terms_and_links_its_files(finished, visit):
+    page = visit(uri(finished))
+    assert page.locator(".finding").first.bounding_box()["y"] < 300
+    for link in page.locator("a").evaluate_all("links => links.map(a => a.getAttribute('href'))"):
+        assert page.locator(link).count() == 1 if link.startswith("#") else (finished / link).is_file()
+    linked = set(re.findall(r'href="((?:figures|tables)/.*?)"', page.content()))
+    assert linked == {path.relative_to(finished).as_posix() for path in finished.glob("*/*.*")}
+    assert page.locator("section:has(h2) > .finding").count() == page.locator("nav li").count() - 3
+    for term in ("BLEU", "chrF", "Retention", "Token", "Seed", "The generated language"):
+        first = page.locator("section").filter(has_text=re.compile(term, re.I)).first
+        assert first.locator("dfn").filter(has_text=term).count(), term
+
+
+def test_on_a_phone_charts_are_legible_and_names_stay_in_view(finished, visit):
+    page = visit(uri(finished))
+    image = page.locator("img").first
+    assert 8 * 4 / 3 * image.evaluate("e => e.clientWidth / e.naturalWidth") >= 11  # its text, in pixels
+    table = page.locator("#scores .scroll")
+    assert table.evaluate("e => (e.scrollLeft = 999, e.scrollLeft)") > 100
+    assert table.locator("tbody th").first.bounding_box()["x"] >= 0

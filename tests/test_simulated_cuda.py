@@ -8,7 +8,7 @@ from test_search import SHORT, TOKENIZER, lively_model
 
 import onevector
 from onevector import studies
-from onevector.acceleration import for_training
+from onevector.acceleration import Searcher, for_training
 from onevector.config import loading
 from onevector.data.prepare import prepare
 from onevector.inference.search import ModelStepper, beam_search
@@ -71,7 +71,7 @@ def test_search_waits_once_a_step():
     model, steps = lively_model(30, attention="dot", position_prior=True), []
     model.decoder.rnn.register_forward_hook(lambda *_: steps.append(1))
     with SimulatedCuda() as device:
-        stepper = ModelStepper(model.to(CUDA), torch.randint(4, 30, (64, 9), device=CUDA))
+        stepper = ModelStepper(Searcher(model.to(CUDA)), torch.randint(4, 30, (64, 9), device=CUDA))
         caps, before = torch.arange(64, device=CUDA), device.synchronizations
         found = beam_search(stepper, caps, 5, banned=[1])
         assert len({len(each.tokens) for each in found}) > 5 and len(steps) > 20

@@ -3,6 +3,6 @@
 The model itself is never changed: these functions return a twin that shares its parameters.
 """
 
-from onevector.acceleration.twin import OPTIMIZATIONS, for_search, for_training
+from onevector.acceleration.twin import Searcher, for_search, for_training
 
-__all__ = ["OPTIMIZATIONS", "for_search", "for_training"]
+__all__ = ["Searcher", "for_search", "for_training"]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from onevector.acceleration.products import add_linear_, linear
 from onevector.acceleration.second_order import differentiable_gradients
 
-_CHUNK_LOGITS = 1_000_000
+_CHUNK_LOGITS = 3_000_000
 
 
 def chunked_cross_entropy(features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
@@ -27,9 +27,10 @@ class _Chunked(torch.autograd.Function):
     def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
         total = features.new_zeros(())
         feature_grads, weight_grad, bias_grad = [], torch.zeros_like(weight), torch.zeros_like(bias)
-        rows = max(128, _CHUNK_LOGITS // len(weight))
+        rows, by_columns = max(128, _CHUNK_LOGITS // len(weight)), weight.T.contiguous().T
         for chunk, wanted in zip(features.split(rows), labels[:, None].split(rows), strict=True):
-            errors = linear(chunk, weight, bias).softmax(-1)  # [rows, vocabulary]
+            errors = linear(chunk, by_columns, bias)  # [rows, vocabulary]
+            torch.softmax(errors, -1, out=errors)
             likelihood = errors.gather(1, wanted)
             total -= likelihood.clamp_min(torch.finfo(errors.dtype).tiny).log().sum()
             errors.scatter_(1, wanted, likelihood - 1)

@@ -51,10 +51,11 @@ class _LSTM(torch.autograd.Function):
         gates = table.index_select(0, rows.flatten()).view(time, batch, -1)
         hiddens, cells, squashed = (hidden.new_empty(time + 1, batch, size) for _ in range(3))
         hiddens[0], cells[0] = hidden, 0
+        by_columns = weight.T.contiguous().T  # faster for the few rows of one step
         h, c, tanh_c = hiddens.unbind(), cells.unbind(), squashed.unbind()
         inputs, forgets, candidates, outputs = (part.unbind() for part in gates.chunk(4, -1))
         for t, step in enumerate(gates.unbind()):
-            add_linear_(step.add_(constant), h[t], weight)
+            add_linear_(step.add_(constant), h[t], by_columns)
             candidates[t].add_(candidates[t])  # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves all four gates
             step.sigmoid_()
             torch.mul(forgets[t], c[t], out=c[t + 1]).addcmul_(inputs[t], candidates[t], value=2).sub_(inputs[t])

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from onevector.acceleration.lstm import lstm_cell
-from onevector.acceleration.teacher_forcing import split_input_weight, summary_gates
+from onevector.acceleration.teacher_forcing import distinct_embeddings, split_input_weight, summary_gates
+from onevector.data.tokenizer import PAD
 from onevector.models.decoder import Decoder, DecoderOutput, DecoderState
 from onevector.models.memory import MemoryOutput
+from onevector.models.seq2seq import Seq2Seq
 
 
 class ProjectedSource(NamedTuple):
@@ -51,3 +53,20 @@ class Stepping:
 
 def has_lstm(decoder: Decoder) -> bool:
     return isinstance(decoder.rnn, nn.LSTM)
+
+
+def decode_with_input_feeding(
+    model: Seq2Seq, stepping: Stepping, source_ids: Tensor, decoder_input: Tensor
+) -> DecoderOutput:
+    """`Seq2Seq.decode`, with the tokens projected before the loop."""
+    embedded, rows = distinct_embeddings(model, decoder_input, None)
+    source = model.remember(model.encode(source_ids), source_ids != PAD)
+    state, outputs = model.decoder.initial_state(source), []
+    gates, steps = (
+        torch.embedding(stepping.token_gates(embedded), rows),
+        torch.arange(rows.shape[1], device=rows.device),
+    )
+    for own, step in zip(gates.split(1, 1), steps.split(1), strict=True):
+        output, state = stepping.step_from_gates(own, step, source, state)
+        outputs.append(output)
+    return DecoderOutput(*(torch.cat(parts, 1) for parts in zip(*outputs, strict=True)))

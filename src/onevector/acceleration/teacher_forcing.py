@@ -15,10 +15,11 @@ from onevector.models.encoders.recurrent import LSTM
 from onevector.models.seq2seq import Seq2Seq
 
 
-def _distinct_embeddings(model: Seq2Seq, ids: Tensor, table: nn.Embedding | None) -> tuple[Tensor, Tensor]:
+def distinct_embeddings(model: Seq2Seq, ids: Tensor, table: nn.Embedding | None) -> tuple[Tensor, Tensor]:
     """Embeddings, [distinct, embedding], and the row that each position has, shaped like `ids`."""
-    if model.dropout.training and model.dropout.p:  # then no two are alike
-        return model.embed(ids, table).flatten(0, 1), torch.arange(ids.numel()).view_as(ids)
+    # With dropout no two are alike, and on a GPU `unique` would make the host wait.
+    if (model.dropout.training and model.dropout.p) or not ids.is_cpu:
+        return model.embed(ids, table).flatten(0, 1), torch.arange(ids.numel(), device=ids.device).view_as(ids)
     distinct, rows = ids.unique(return_inverse=True)
     return model.embed(distinct, table), rows
 
@@ -30,7 +31,7 @@ def suits_encoder(model: Seq2Seq) -> bool:
 def encode(model: Seq2Seq, source_ids: Tensor) -> Encoded:
     """`Seq2Seq.encode` on a CPU, for the built-in LSTM with one layer."""
     encoder: Any = model.encoder
-    (embedded, rows), mask = _distinct_embeddings(model, source_ids, model.source_table), source_ids != PAD
+    (embedded, rows), mask = distinct_embeddings(model, source_ids, model.source_table), source_ids != PAD
     outputs, finals = [], []
     for backwards, layer in zip(encoder.backwards, encoder.layers, strict=True):
         output = projected_lstm(
@@ -60,7 +61,7 @@ def summary_gates(decoder: Decoder, source: Source) -> Tensor:
 
 def decode(model: Seq2Seq, source_ids: Tensor, decoder_input: Tensor) -> DecoderOutput:
     """`Seq2Seq.decode` on a CPU, for an LSTM without input feeding."""
-    decoder, (embedded, rows) = model.decoder, _distinct_embeddings(model, decoder_input, None)
+    decoder, (embedded, rows) = model.decoder, distinct_embeddings(model, decoder_input, None)
     source = model.remember(model.encode(source_ids), source_ids != PAD)
     hidden = projected_lstm(
         linear(embedded, split_input_weight(decoder)[0]),

@@ -1,20 +1,28 @@
 """A twin of a model: the same parameters and layers, with faster methods in place of some."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from onevector.acceleration import int8, products, teacher_forcing
 from onevector.acceleration.loss import chunked_cross_entropy
-from onevector.acceleration.stepping import Stepping, has_lstm
-from onevector.acceleration.top_k import grouped_top_k
+from onevector.acceleration.stepping import Stepping, decode_with_input_feeding, has_lstm
+from onevector.acceleration.vocabulary import grouped_top_k, pooled_log_softmax
 from onevector.models.seq2seq import Seq2Seq
 
-OPTIMIZATIONS = ("chunked loss", "projected LSTM", "projected step", "token table", "grouped top-k")
+OPTIMIZATIONS = (
+    "chunked loss",
+    "projected LSTM",
+    "projected step",
+    "token table",
+    "grouped top-k",
+    "int8",
+    "pooled normaliser",
+)
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -32,7 +40,7 @@ def for_training(model: Seq2Seq, use: Collection[str] = OPTIMIZATIONS) -> Seq2Se
     if float32_cpu and "projected LSTM" in use and teacher_forcing.suits_encoder(model):
         vars(fast)["encode"] = partial(teacher_forcing.encode, model)
     if has_lstm(decoder) and decoder.input_feeding and "projected step" in use:
-        _use_stepping(fast, _float_layer)
+        vars(fast)["decode"] = partial(decode_with_input_feeding, fast, _use_stepping(fast, _float_layer))
     if (
         has_lstm(decoder)
         and not decoder.input_feeding
@@ -43,16 +51,21 @@ def for_training(model: Seq2Seq, use: Collection[str] = OPTIMIZATIONS) -> Seq2Se
     return fast
 
 
-def for_search(
-    model: Seq2Seq, rows: int, approximate: bool = False, use: Collection[str] = OPTIMIZATIONS
-) -> tuple[Seq2Seq, Any]:
-    """The model, and a `topk` to use with it. `rows` is about how many hypotheses it will extend in all."""
-    on_cpu = model.output_bias.is_cpu
-    top_k = grouped_top_k if on_cpu and "grouped top-k" in use else torch.topk
+class Searcher(NamedTuple):
+    """A model, and the two functions that search applies to its logits."""
+
+    model: Seq2Seq
+    log_softmax: Callable[[Tensor], Tensor] = partial(torch.log_softmax, dim=-1)
+    top_k: Callable[[Tensor, int], tuple[Tensor, Tensor]] = torch.topk
+
+
+def for_search(model: Seq2Seq, rows: int, approximate: bool = False, use: Collection[str] = OPTIMIZATIONS) -> Searcher:
+    """`rows` is about how many hypotheses will be extended in all."""
     if _is_hooked(model):
-        return model, top_k
-    fast = _twin(model)
-    layer = int8.Int8Linear if approximate and on_cpu and int8.is_available() else _float_layer
+        return Searcher(model)
+    fast, on_cpu = _twin(model), model.output_bias.is_cpu
+    approximate = approximate and on_cpu and int8.is_available()
+    layer = int8.Int8Linear if approximate and "int8" in use else _float_layer
     vars(fast)["logits"] = layer(model.output_weight, model.output_bias)
     _use_layers(fast, layer)
     if has_lstm(model.decoder) and "projected step" in use:
@@ -60,10 +73,11 @@ def for_search(
         if "token table" in use and rows > len(model.output_bias):
             ids = torch.arange(len(model.output_bias), device=model.output_bias.device)
             vars(fast)["step"] = partial(_step_from_table, fast, stepping, stepping.token_gates(model.embed(ids)))
-    return fast, top_k
+    searcher = Searcher(fast, pooled_log_softmax) if approximate and "pooled normaliser" in use else Searcher(fast)
+    return searcher._replace(top_k=grouped_top_k) if on_cpu and "grouped top-k" in use else searcher
 
 
-def _step_from_table(model: Seq2Seq, stepping: Stepping, table: torch.Tensor, ids: torch.Tensor, *rest: Any) -> Any:
+def _step_from_table(model: Seq2Seq, stepping: Stepping, table: Tensor, ids: Tensor, *rest: Any) -> Any:
     """`Seq2Seq.step`, with each token's share of the gates looked up."""
     output, state = stepping.step_from_gates(torch.embedding(table, ids), *rest)
     return model.logits(output.features), state
@@ -75,7 +89,7 @@ def _use_layers(fast: Seq2Seq, layer: Any) -> None:
     fast.decoder.readout = readout
 
 
-def _float_layer(weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+def _float_layer(weight: Tensor, bias: Tensor | None = None) -> Any:
     return partial(products.linear, weight=weight, bias=bias)
 
 

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from onevector.acceleration import Searcher
 from onevector.data.tokenizer import END, PAD, START
-from onevector.models.seq2seq import Seq2Seq
-
-TopK = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 
 class Hypothesis(NamedTuple):
@@ -20,6 +18,8 @@ class Hypothesis(NamedTuple):
 
 
 class Stepper(Protocol):
+    top_k: Callable[[Tensor, int], tuple[Tensor, Tensor]]
+
     def advance(self, tokens: Tensor, step: int) -> Tensor:
         """The last tokens, [batch, beam] -> log-probabilities of the next, [batch, beam, vocabulary]."""
 
@@ -28,14 +28,14 @@ class Stepper(Protocol):
 
 
 class ModelStepper:
-    def __init__(self, model: Seq2Seq, source_ids: Tensor):
-        self.model = model
-        self.source = model.remember(model.encode(source_ids), source_ids != PAD)
-        self.state = model.decoder.initial_state(self.source)
+    def __init__(self, searcher: Searcher, source_ids: Tensor):
+        self.model, self.log_softmax, self.top_k = searcher
+        self.source = self.model.remember(self.model.encode(source_ids), source_ids != PAD)
+        self.state = self.model.decoder.initial_state(self.source)
 
     def advance(self, tokens: Tensor, step: int) -> Tensor:
         logits, self.state = self.model.step(tokens, tokens.new_full([1], step), self.source, self.state)
-        return logits.log_softmax(-1)
+        return self.log_softmax(logits)
 
     def select(self, parents: Tensor, sentences: Tensor) -> None:
         rows = (sentences[:, None] * self.state.features.shape[1] + parents).flatten()
@@ -64,7 +64,6 @@ def beam_search(
     beam: int,
     length_penalty: float = 1.0,
     banned: Sequence[int] = (),
-    top_k: TopK = torch.topk,
 ) -> list[Hypothesis]:
     """The best hypothesis for each sentence. caps: [batch], the most tokens that each may have.
 
@@ -88,7 +87,7 @@ def beam_search(
             goes_on = torch.arange(vocabulary, device=device) != END
             log_probs.masked_fill_((caps == step)[:, None, None] & goes_on, -math.inf)
         totals = log_probs.add_(scores[:, :, None]).flatten(1)
-        scores, chosen = top_k(totals, min(beam, totals.shape[1]))
+        scores, chosen = stepper.top_k(totals, min(beam, totals.shape[1]))
         parents, chosen = chosen // vocabulary, chosen % vocabulary
         rows = torch.arange(len(scores), device=device)
         tokens = torch.cat([tokens[rows[:, None], parents], chosen[:, :, None]], 2)

@@ -163,13 +163,13 @@ class Translator:
         sources, penalty = self._token_ids(sentences), self.length_penalty if length_penalty is None else length_penalty
         found, done, total = [Hypothesis([], 0.0, False)] * len(sources), 0, sum(map(len, sources))
         with self._inference():
-            model, top_k = self.model, torch.topk
+            searcher = acceleration.Searcher(self.model)
             if self.fast_path or approximate:
-                model, top_k = acceleration.for_search(model, total * beam, approximate)
+                searcher = acceleration.for_search(self.model, total * beam, approximate)
             for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-                stepper = ModelStepper(model, pad([sources[i] + [END] for i in batch], self.device))
+                stepper = ModelStepper(searcher, pad([sources[i] + [END] for i in batch], self.device))
                 caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
-                hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] * ban_unknown, top_k)
+                hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] * ban_unknown)
                 for i, hypothesis in zip(batch, hypotheses, strict=True):
                     found[i] = hypothesis
                 done += sum(len(sources[i]) for i in batch)

@@ -132,8 +132,8 @@ def _search_seconds(job: Job, translator: Translator) -> float:
     ]
     total, caps = sum(len(ids) + 1 for ids in targets), [len(targets[row]) + 1 for row in middling]
     translator.model.output_bias[END] = -1e4
-    model, top_k = acceleration.for_search(translator.model, total * settings.beam, settings.approximate)
+    searcher = acceleration.for_search(translator.model, total * settings.beam, settings.approximate)
     start = now()
-    stepper = ModelStepper(model, pad([sources[row] + [END] for row in middling], translator.device))
-    beam_search(stepper, torch.tensor(caps, device=translator.device), settings.beam, top_k=top_k)
+    stepper = ModelStepper(searcher, pad([sources[row] + [END] for row in middling], translator.device))
+    beam_search(stepper, torch.tensor(caps, device=translator.device), settings.beam)
     return (now() - start) * total / sum(caps)

@@ -1,5 +1,6 @@
 """What results record of an experiment's settings: how its models differ, and how to repeat it."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,16 @@ def _apart_from_places(experiment: Experiment) -> dict[str, Any]:
     return experiment.model_dump(exclude=hardware | paths | {"models": {"__all__": hardware}, "studies": True})
 
 
+@cache
+def _bundled() -> dict[str, Experiment]:
+    return {name: loading.load(path) for name, path in loading.bundled().items()}
+
+
 def how_to_repeat(experiment: Experiment) -> dict[str, str]:
     """A command, and what to expect of it. For a bundled experiment it needs nothing but onevector."""
     equal = f"Equal {_SAME_MACHINE}; elsewhere rounding differs, so they are only close. Timings always vary."
     ours = _apart_from_places(experiment)
-    for name, path in loading.bundled().items():
-        bundled = loading.load(path)
+    for name, bundled in _bundled().items():
         if _apart_from_places(bundled) != ours or (bundled.data.path == GENERATED) != (
             experiment.data.path == GENERATED
         ):

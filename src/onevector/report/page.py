@@ -54,6 +54,7 @@ def report_files(
             for section in shown:
                 if section.draw:
                     figure = make_figure(section.draw, section.height, size)
+                    figure.set_layout_engine(None)  # laid out once for all formats
                     drawn = {kind: save(figure, kind) for kind in (FORMATS if size == style else ["svg"])}
                     images[section.name][size] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
                     files |= {f"figures/{section.name}.{kind}": drawn[kind] for kind in drawn if size == style}

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator
 
@@ -89,8 +90,7 @@ def make_figure(draw: Callable[[Figure], None], height: float, size: str | None 
     width = matplotlib.rcParams["figure.figsize"][0]
     figure = NotebookFigure(figsize=(width, height * SIZES[size or "page"][2]), layout="constrained")
     draw(figure)
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # laid out once for all formats
+    ConstrainedLayoutEngine().execute(figure)  # which also makes the ticks, while the style holds
     return figure
 
 

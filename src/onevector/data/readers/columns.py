@@ -72,9 +72,10 @@ def may_be_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a first row that is not understood reads more like column names than like a sentence pair."""
     if not all(_is_label(cell) for cell in cells if cell.strip()):
         return False
-    words = set(re.findall(r"[^\W\d_]+", " ".join(cells).lower()))
-    if words & {*_LABELS, *_OTHER_LABELS, *_ROLES[0], *_ROLES[1]}:
-        return True
+    known = {*_LABELS, *_OTHER_LABELS, *_ROLES[0], *_ROLES[1]}
+    for words in (set(re.findall(r"[^\W\d_]+", cell.lower())) for cell in cells):
+        if words & known and all(map(is_language, words - known)):
+            return True
     # Else only if it is unlike the rows below: bare words above sentences.
     bare = all(re.fullmatch(r"[a-z_][a-z\d_]*", cell.strip()) for cell in cells if cell.strip())
     has_language = any(is_language(cell) for cell in cells if len(cell.strip()) > 3 and " " not in cell.strip())

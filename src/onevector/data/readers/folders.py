@@ -97,7 +97,9 @@ def _parts(files: list[Path], data: DataConfig) -> tuple[list[Part], list[Part]]
 
 def _is_tatoebas(file: Path) -> bool:
     """Such as `fra.txt`: named like one side, but with both in it."""
-    return bool(re.fullmatch(r"[a-z]{3}\.txt", _plain_name(file))) and "\t" in next(read_lines(file, keep_long=True), "")
+    return bool(re.fullmatch(r"[a-z]{3}\.txt", _plain_name(file))) and "\t" in next(
+        read_lines(file, keep_long=True), ""
+    )
 
 
 def _in_third_language(file: Path) -> bool:

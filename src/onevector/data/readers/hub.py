@@ -59,7 +59,8 @@ class _Repository:
         looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
         if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
             raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
-        import huggingface_hub
+        import huggingface_hub.constants
+        import huggingface_hub.errors
 
         self.data, self.client, self.online = data, huggingface_hub, True
         self.cache = Path(huggingface_hub.constants.HF_HUB_CACHE)

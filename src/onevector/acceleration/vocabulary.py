@@ -1,9 +1,10 @@
-"""On a CPU `topk` is slow and `amax` is fast, so narrow the field first."""
+"""Passes over the vocabulary. On a CPU `topk` and `exp` are slow and `amax` is fast, so narrow the field first."""
 
 import torch
 from torch import Tensor
 
 _GROUP = 64
+_POOLS = 1000  # of tokens, in the approximate normaliser
 
 
 def grouped_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -16,3 +17,11 @@ def grouped_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     candidates = torch.cat([grouped.flatten(1), torch.arange(groups * members, size).expand(rows, -1)], 1)
     values, chosen = x.gather(1, candidates).topk(k)
     return values, candidates.gather(1, chosen)
+
+
+def pooled_log_softmax(logits: Tensor) -> Tensor:
+    """Approximate, and in place: the normaliser counts only the likeliest token of each pool."""
+    members = max(1, logits.shape[-1] // _POOLS)
+    whole = logits.shape[-1] // members * members
+    maxima = torch.cat([logits[..., :whole].unflatten(-1, (members, -1)).amax(-2), logits[..., whole:]], -1)
+    return logits.sub_(maxima[..., :1] - maxima.log_softmax(-1)[..., :1])
