@@ -7,6 +7,7 @@ import re
 import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -14,6 +15,7 @@ import matplotlib
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from support import ATTENTION, read_results, stage, stamps, weights_of, without_timing
 
 import onevector
@@ -21,6 +23,7 @@ from onevector import OnevectorError
 from onevector.config import loading
 from onevector.pipeline import plan
 from onevector.pipeline.reporting import redraw
+from onevector.runtime.seeding import seeded
 from onevector.storage.files import discard_folder, locked
 
 
@@ -116,8 +119,14 @@ def test_the_config_describes_the_results_beside_it(tiny, run_copy):
 
 def test_runs_in_threads_leave_each_other_and_their_caller_alone(tiny, finished):
     def state():
-        generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-        return generators, dict(matplotlib.rcParams.items()), torch.get_num_threads(), dict(os.environ)
+        return {
+            "Python's generator": random.getstate(),
+            "NumPy's generator": np.random.get_state()[1].tolist(),
+            "torch's generator": torch.get_rng_state().tolist(),
+            "Matplotlib": dict(matplotlib.rcParams.items()),
+            "threads": torch.get_num_threads(),
+            "environment": dict(os.environ),
+        }
 
     onevector.load(finished / ATTENTION)
     before = state()
@@ -127,7 +136,35 @@ def test_runs_in_threads_leave_each_other_and_their_caller_alone(tiny, finished)
             lambda: [onevector.load(finished / ATTENTION) and onevector.plot(finished) for _ in range(3)]
         ).result()
         assert all(without_timing(run.result()) == without_timing(read_results(finished)) for run in runs)
-    assert weights_of("a") == weights_of("b") == weights_of(finished) and state() == before
+    assert weights_of("a") == weights_of("b") == weights_of(finished)
+    assert [part for part, now in state().items() if now != before[part]] == []
+
+
+def test_a_trainer_that_starts_beside_a_seeded_thread_does_not_keep_its_seed(tiny, monkeypatch):
+    others = []
+
+    def hold(inside, saved):
+        with seeded(1):
+            inside.set()
+            saved.wait(5)
+
+    @contextmanager
+    def worst_order():
+        inside, saved = threading.Event(), threading.Event()
+        others.append(other := threading.Thread(target=hold, args=(inside, saved)))
+        other.start()
+        inside.wait(0.2)
+        with isolate_rng():
+            yield
+            saved.set()
+            other.join(0.2)
+
+    before = torch.get_rng_state()
+    monkeypatch.setattr("lightning.pytorch.trainer.trainer.isolate_rng", worst_order)
+    stage("train", tiny)
+    for other in others:
+        other.join()
+    assert others and torch.equal(torch.get_rng_state(), before)
 
 
 def test_a_lock_left_by_another_node_is_named_and_the_wait_is_logged(monkeypatch, caplog):
