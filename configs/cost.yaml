@@ -9,8 +9,9 @@ model:
   width: 128
   embedding: 48
 models:
-  lstm: {encoder: {name: lstm, directions: 1, layers: 2}}
-  gru: {encoder: {name: gru, directions: 1, layers: 2}}
+  "{encoder.name}":
+    encoder: {directions: 1, layers: 2}
+    grid: {encoder.name: [lstm, gru]}
   transformer: {encoder: {name: transformer, layers: 2}}
   scan: {encoder: {name: scan, layers: 2}}
 train:

@@ -10,6 +10,8 @@ from support import ATTENTION, COMMAND, ROOT, cli, refusal, write
 
 import onevector
 from onevector.config import loading
+from onevector.evaluation.results import Results
+from onevector.report.terminal import print_summary
 from onevector.storage.text import line_batches
 
 SENTENCES = ["the dog sees one cat", "", "two birds follow thé king\u2028and\rmore"]
@@ -113,3 +115,10 @@ def test_misuse_of_the_python_api_is_explained(finished):
         onevector.run("demo", overrides="a=1")
     with pytest.raises(onevector.OnevectorError, match="Did you mean 'attention'"):
         onevector.build("demo", model="atention")
+
+
+def test_a_narrow_terminal_splits_the_table_and_breaks_no_word(finished, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "32")
+    print_summary(Results.load(finished))
+    table = capsys.readouterr().out.partition("single-vector scores")[0].split()
+    assert {"1-10*", "11-20*", "21-30*", "all", "retention"} <= set(table) and table.count("single-vector") >= 2

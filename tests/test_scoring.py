@@ -19,7 +19,7 @@ from onevector.config.schema import ScoreConfig
 from onevector.data.readers.generated import generate
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.buckets import buckets_of
-from onevector.evaluation.counts import Counter
+from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
 from onevector.evaluation.summary import summarise
 from onevector.report.findings import caveats, findings
@@ -38,10 +38,10 @@ def score(sources=SOURCES, references=REFERENCES, options=None, **outputs):
 
 
 def summary(seeds=(), sources=SOURCES, references=REFERENCES, capped=None, **outputs):
-    counter = Counter(sources, [references], "words", "13a")
+    builder = CountsBuilder(sources, [references], "words", "13a")
     for name, texts in outputs.items():
-        counter.add(name, texts, [capped] * len(texts), seeds)
-    return summarise(counter.counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
+        builder.add(name, texts, [capped] * len(texts), seeds)
+    return summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
 
 
 def assert_buckets_equal_sacrebleu(system, sources, references, outputs, *more):

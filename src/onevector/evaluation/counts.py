@@ -97,7 +97,7 @@ def _format_1(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
     return tests
 
 
-class Counter:
+class CountsBuilder:
     """Counts systems' outputs on one test set."""
 
     def __init__(self, sources: Sequence[str], references: Sequence[Sequence[str]], unit: LengthUnit, tokenize: str):

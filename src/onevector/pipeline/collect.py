@@ -9,7 +9,7 @@ import torch
 from onevector.config.schema import GENERATED, Experiment, Study
 from onevector.data.languages import length_of
 from onevector.data.prepared import Prepared
-from onevector.evaluation.counts import Counter, Counts
+from onevector.evaluation.counts import Counts, CountsBuilder
 from onevector.evaluation.examples import FIRST_IN_BUCKET, Alignment, Example, Examples, first_in_each_bucket
 from onevector.evaluation.results import Results, Scores, SystemScores, Training
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
@@ -32,17 +32,17 @@ def collect(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> tuple[Co
 
     def count(pairs: list[Pair], other: str | None = None) -> Counts:
         sources, references = zip(*pairs, strict=True)
-        counter = Counter(sources, [references], prepared.unit, tokenize)
+        builder = CountsBuilder(sources, [references], prepared.unit, tokenize)
         for name, own in by_name.items():
             stored = [job.translations(other) or {} for job in own]
             outputs, capped = ([seed[key] for seed in stored] for key in ("outputs", "capped"))
-            system = counter.add(name, outputs, capped, experiment.seeds)
+            system = builder.add(name, outputs, capped, experiment.seeds)
             if not other:
                 sizes = np.stack([job.translator().sizes(sources) for job in own])
                 system.sizes = np.dstack([sizes, (1 + sizes[..., 1]) * experiment.models[name].width]).astype(np.int32)
         for name, lines in inputs.systems.items() if not other else ():
-            counter.add(name, [lines])
-        return counter.counts
+            builder.add(name, [lines])
+        return builder.counts
 
     counts = count(prepared.sentences(settings.split))
     counts.other_tests = {name: count(pairs, name) for name, pairs in inputs.other_tests.items()}

@@ -11,7 +11,7 @@ from onevector.config.problems import first_problem
 from onevector.config.schema import ScoreConfig
 from onevector.data.languages import default_bleu_tokenizer, default_unit, script_in
 from onevector.errors import OnevectorError, suggest
-from onevector.evaluation.counts import Counter
+from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.examples import FIRST_IN_BUCKET, Example, Examples, first_in_each_bucket
 from onevector.evaluation.results import Results
 from onevector.evaluation.summary import summarise
@@ -67,10 +67,10 @@ def score_texts(
         log.warning(warning)
     unit = unit or default_unit(script_in(sources.lines))
     tokenize = settings.tokenize or default_bleu_tokenizer(script_in(references[0].lines))
-    counter = Counter(sources.lines, [text.lines for text in references], unit, tokenize)
+    builder = CountsBuilder(sources.lines, [text.lines for text in references], unit, tokenize)
     for name, text in systems.items():
-        counter.add(name, [text.lines])
-    results, lengths = summarise(counter.counts, settings), counter.counts.lengths
+        builder.add(name, [text.lines])
+    results, lengths = summarise(builder.counts, settings), builder.counts.lengths
     names = " and ".join(Path(text.name).name for text in [sources, *references])
     results.about, results.warnings = {"Data": f"{names}: {len(lengths):,} sentences"}, list(dict.fromkeys(warnings))
     if out:
@@ -85,5 +85,5 @@ def score_texts(
                 )
                 for row in first_in_each_bucket(lengths, settings.buckets)
             ]
-            publish.publish(out, counter.counts, results, Examples(rule=FIRST_IN_BUCKET, examples=examples))
+            publish.publish(out, builder.counts, results, Examples(rule=FIRST_IN_BUCKET, examples=examples))
     return results

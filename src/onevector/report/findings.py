@@ -76,11 +76,7 @@ def _retention(name: str, system: SystemScores, results: Results) -> str:
         return f"{name} has no retention: there are no test sentences of {(long if short.n else short).label} {unit}."
     text = f"{name} scores {number(short.bleu)} BLEU on {short.label} {unit} and {number(long.bleu)} on {long.label}"
     if shape == "weak":
-        step = (
-            "Train it longer, or give it more data."
-            if system.training
-            else "Check that its lines match the references'."
-        )
+        step = "Train it longer, or on more text of this kind."
         return (
             f"{text}. Under {WEAK} on short sentences is too weak to judge: its curve cannot show a bottleneck. {step}"
         )
@@ -116,7 +112,8 @@ def conclusion(results: Results) -> str:
     retention, sentences = results.first.retention, []
     if judged := [name for name, shape in shapes.items() if shape in ("falls", "holds")]:
         first, *others = ((name, f"{results.systems[name].retention.value:.0%}") for name in judged)
-        kept = listed([f"{first[0]} keeps {first[1]} of its BLEU", *(f"{name} {share}" for name, share in others)])
+        against = f", against {listed(f'{share} for {name}' for name, share in others)}" if others else ""
+        kept = f"{first[0]} keeps {first[1]} of its BLEU{against}"
         sentences.append(
             f"From sentences of {retention.short.label} {results.unit} to those of {retention.long.label}, {kept}."
         )
@@ -128,10 +125,7 @@ def conclusion(results: Results) -> str:
     for sign, verdict in ((1, "better"), (-1, "worse")):
         pairs = [pair for pair in results.comparisons if pair.retention.significant]
         if names := [pair.system for pair in pairs if sign * (pair.retention.value or 0) > 0]:
-            sentences.append(
-                f"Beyond the chance of which sentences were tested, {listed(names)} hold{'s' * (not names[1:])} up "
-                f"{verdict} than {baseline}."
-            )
+            sentences.append(f"{listed(names)} hold{'s' * (not names[1:])} up significantly {verdict} than {baseline}.")
     if results.comparisons and not any(pair.retention.significant or pair.withheld for pair in results.comparisons):
         sentences.append(f"No system clearly differs from {baseline} in this.")
     return " ".join(sentences)

@@ -14,7 +14,7 @@ from onevector.report.glossary import Glossary
 from onevector.report.sections import file_names, sections
 from onevector.report.sections.section import Section
 from onevector.report.style import FORMATS, make_figure, save, styling
-from onevector.report.tables import TABLE_FORMATS
+from onevector.report.tables import TABLE_FORMATS, dashed
 from onevector.storage.run_folder import PAGE
 
 # The section that a page opens with when the config names none, and its title.
@@ -33,6 +33,7 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         "number": findings.number,
         "compact": lambda value: json.dumps(value, separators=(",", ":")),
     }
+    environment.filters["dashed"] = dashed
     return environment
 
 

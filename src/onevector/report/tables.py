@@ -64,7 +64,7 @@ class Table:
         return tabulate(self._cells(_markdown, "**@**"), header, "pipe", colalign=align, disable_numparse=True) + "\n"
 
     def _latex(self) -> str:
-        header = [_latex(re.sub(r"^(\d+) to (\d+)$", r"\1–\2", cell)) for cell in self.header]
+        header = [_latex(dashed(cell)) for cell in self.header]
         longest = [max(len(row[column]) for row in [self.header, *self.rows]) for column in range(self.text_columns)]
         kinds = "".join(r"p{0.5\linewidth}" if length > 60 else "l" for length in longest)
         first, *rows = (" & ".join(row) + r" \\" for row in [header, *self._cells(_latex, r"\textbf{@}")])
@@ -75,6 +75,11 @@ class Table:
             *(r"\toprule", first, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}}"),
         ]
         return "\n".join(lines) + "\n"
+
+
+def dashed(heading: str) -> str:
+    """A bucket's label where no spreadsheet will take it for a date."""
+    return re.sub(r"^(\d+) to (\d+)$", r"\1–\2", heading)
 
 
 def _not_a_formula(text: str) -> str:

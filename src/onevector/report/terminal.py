@@ -1,6 +1,7 @@
 """The closing table, and the findings, in the terminal."""
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -22,20 +23,30 @@ def print_summary(results: Results) -> None:
     if floors := [system for system in systems.values() if system.floor is not None]:
         parts = zip(*([*system.buckets[: len(buckets)], system] for system in floors), strict=True)
         rows.append(["floor", *(number(part[0].floor and max(each.floor or 0 for each in part)) for part in parts), ""])
-    # A terminal is narrow, so the longer of the two lists runs down it.
-    header, *body = rows if len(systems) > len(buckets) - 2 else zip(*rows, strict=True)
-    table = Table(
-        title=f"BLEU by source length in {results.unit}",
-        box=box.SIMPLE_HEAD,
-        min_width=36,
-        padding=(0, 0, 0, 1),
-        show_edge=False,
-    )
-    for column, heading in enumerate(header):
-        table.add_column(Text(heading), justify="right" if column else "left", overflow="fold")
-    for row in body:
-        table.add_row(*map(Text, row))
-    console.print(table, "")
+    console.print(f"BLEU by source length in {results.unit}")
+    names, *columns = zip(*rows, strict=True)
+    for part in _parts(columns, console.width - max(map(cell_len, names))):
+        table = Table(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+        header, *body = zip(names, *part, strict=True)
+        for column, heading in enumerate(header):
+            table.add_column(Text(heading), justify="right" if column else "left", overflow="fold")
+        for row in body:
+            table.add_row(*map(Text, row))
+        console.print(table, "")
     others = [overall_on(title, test) for title, test in results.other_tests.items()]
     for line in findings(results) + others + training_advice(results) + caveats(results):
         console.print(line, soft_wrap=True)
+
+
+def _parts(columns: list[tuple[str, ...]], room: int) -> list[list[tuple[str, ...]]]:
+    """The columns in groups that each fit the terminal, so that no name or number is broken."""
+    parts: list[list[tuple[str, ...]]] = []
+    left = 0
+    for column in columns:
+        width = 1 + max(map(cell_len, column))
+        if width > left:
+            parts.append([])
+            left = room
+        parts[-1].append(column)
+        left -= width
+    return parts

@@ -64,7 +64,22 @@ def sections(results: Results) -> Iterator[Section]:
         or "No model's validation loss clearly rises, or is still clearly falling at the end.",
         partial(_training, results),
         2.7,
+        tables={"training": _runs(trained)},
     )
+
+
+def _runs(trained: dict[str, SystemScores]) -> Table:
+    rows = [
+        [
+            name,
+            run.device,
+            *map(str, (run.seed, system.parameters, run.steps, run.best_step)),
+            f"{run.seconds / 60:.1f}",
+        ]
+        for name, system in trained.items()
+        for run in system.training
+    ]
+    return Table(["Model", "Device", "Seed", "Parameters", "Steps", "Best step", "Minutes"], rows, text_columns=2)
 
 
 def _length_ratio(results: Results, figure: Figure) -> None:

@@ -68,9 +68,9 @@ def _conclusion(systems: list[tuple[str, Joined, Style]]) -> str:
     steady = [name for name, _, _ in systems if name not in lasts]
     if not lasts:
         return "With the content fixed, length alone costs no system anything clear."
-    costs = listed(f"{name} {1 - last.together / last.alone:.0%}" for name, last in lasts.items())
+    costs = listed(f"{1 - last.together / last.alone:.0%} for {name}" for name, last in lasts.items())
     rest = f" It costs {listed(steady)} nothing clear." if steady else ""
-    return f"With the content fixed, length alone takes a share of the BLEU: from {costs}.{rest}"
+    return f"With the content fixed, length alone lowers BLEU by {costs}.{rest}"
 
 
 def _finding(name: str, study: Joined) -> str:

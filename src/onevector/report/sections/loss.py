@@ -42,8 +42,8 @@ def sections(results: Results) -> Iterator[Section]:
         "No search is involved here: the model is fed the reference. Above, its loss. Below, how much that "
         "rises when the source is swapped for another of the same length, which is how much the model gets "
         "from its source.",
-        "With no search at all, long sentences are predicted worse, and with less help from the source, by "
-        f"{listed(worse)}."
+        f"Not only. With no search, {listed(worse)} still predict{'s' * (not worse[1:])} long sentences worse, with "
+        "less help from the source."
         if worse
         else "With no search, no system both predicts long sentences worse and gets less from their source.",
         partial(_draw, results),

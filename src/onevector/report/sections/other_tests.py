@@ -19,9 +19,10 @@ FILES = ["other-tests"]
 def sections(results: Results) -> Iterator[Section]:
     if not results.other_tests:
         return
-    lines, rows, answers = [], [], []
+    lines, notes, rows, answers = [], [], [], []
     for title, test in results.other_tests.items():
-        lines += [*findings(test), *caveats(test), *test.about.values()]
+        lines += findings(test)
+        notes += [*caveats(test), *test.about.values()]
         answers += [overall_on(title, test), conclusion(test)]
         for name, system in test.systems.items():
             buckets = [(bucket.spelled, bucket) for bucket in system.buckets[: len(shown_buckets(test))]]
@@ -42,6 +43,7 @@ def sections(results: Results) -> Iterator[Section]:
                 ["System", f"Source {results.unit}", "Sentences", "BLEU", "95%", "chrF"], rows
             ).widened([3])
         },
+        notes,
     )
 
 

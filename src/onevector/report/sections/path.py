@@ -104,9 +104,7 @@ def _conclusion(trained: dict[str, Gradients]) -> str:
         if vanishing
         else "It fades less than tenfold, so it does not vanish."
     )
-    return (
-        f"After training, the gradient at the farthest tokens is this share of that at the nearest: {kept}. {verdict}"
-    )
+    return f"After training, the farthest tokens get this share of the gradient that the nearest get: {kept}. {verdict}"
 
 
 def _draw(results: Results, figure: Figure) -> None:

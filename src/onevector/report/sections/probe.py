@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from pydantic import BaseModel
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import listed, number
+from onevector.report.findings import number
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import is_narrow
 from onevector.report.tables import Table
@@ -67,11 +67,11 @@ def _by_quarter(study: Probe) -> list[tuple[str, int, float, float]]:
 
 def _conclusion(quarters: dict[str, list[tuple[str, int, float, float]]]) -> str:
     gains = {name: [own[i][2] - own[i][3] for i in (0, -1)] for name, own in quarters.items()}
-    named = listed(f"{short:.0f} and {long:.0f} for {name}" for name, (short, long) in gains.items())
+    named = "; ".join(f"for {name}, by {short:.0f} and {long:.0f}" for name, (short, long) in gains.items())
     fading = all(long < short - 2 for short, long in gains.values())
     verdict = " The longer the sentence, the less of it can be read back from the vector." * fading
     return (
-        "On the shortest and the longest sentences, the probe beats guessing by these percentage points: "
+        "The probe beats guessing by these percentage points on the shortest and on the longest sentences: "
         f"{named}.{verdict}"
     )
 

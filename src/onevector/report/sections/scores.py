@@ -45,15 +45,14 @@ def _leaders(results: Results) -> Section:
     ]
     tested = [lead for lead in leads[:-1] if lead]
     clear = [lead.system for lead in tested if lead.bleu.significant]
-    wins = listed([f"{name} in {clear.count(name)}" for name in dict.fromkeys(clear)]) if clear else ""
+    wins = [f"{name} has a significant lead in {clear.count(name)}" for name in dict.fromkeys(clear)]
     return Section(
         "leaders",
         "Which system leads at each length?",
         "Each column's leader is in bold. A lead is significant if its paired 95% interval is above zero. These are "
         "many tests, with no correction: by chance alone, about one in twenty would pass. Each bucket has its own "
         "penalty for short outputs, so buckets do not average to the overall score.",
-        f"Of the {len(tested)} buckets, {len(clear)} {'has' if len(clear) == 1 else 'have'} a significant "
-        f"leader{': ' * bool(wins)}{wins}.",
+        f"Of the {len(tested)} buckets, {listed(wins) if wins else 'none has a significant leader'}.",
         tables={"leaders": table},
     )
 
@@ -104,16 +103,17 @@ def _paired(results: Results) -> Section:
     if by_length:
         columns = [f"Minus {baseline}", f"Source {results.unit}", "BLEU", "95% from", "95% to", "Significant"]
         tables["paired-by-length"] = Table(columns, by_length).widened([2, 3, 4])
-    in_bleu, in_retention = (
-        sum(getattr(p, key).significant for p in results.comparisons) for key in ("bleu", "retention")
-    )
+    differing = {
+        measure: [pair.system for pair in results.comparisons if getattr(pair, measure.lower()).significant]
+        for measure in ("BLEU", "retention")
+    }
+    said = [f"in {measure}, {listed(names) if names else 'none'}" for measure, names in differing.items()]
     return Section(
         "paired-tests",
         "Could the differences be chance?",
         f"Each system minus {baseline}. The paired test draws the sentences anew {results.settings.resamples:,} times, "
         "the same ones for both systems. An interval that holds zero shows no difference.",
-        f"Of {len(results.comparisons)} compared with {baseline}, {in_bleu} differ{'s' * (in_bleu == 1)} from it "
-        f"significantly in BLEU, and {in_retention} in retention.",
+        f"These differ from {baseline} by more than chance: {'; '.join(said)}.",
         findings=[
             f"Retention is not judged for {pair.system}: {pair.withheld}."
             for pair in results.comparisons

@@ -36,9 +36,9 @@ def sections(results: Results) -> Iterator[Section]:
     verdicts = {rival: judge() if falling else nothing for rival, judge in rivals.items()}
     by_verdict: dict[str, list[str]] = {}
     for rival, (_, verdict) in verdicts.items():
-        by_verdict.setdefault(verdict, []).append(rival[0].lower() + rival[1:])
+        by_verdict.setdefault(verdict, []).append(f"“{rival}”")
     summary = " ".join(
-        f"{verdict.capitalize()}: {'; '.join(by_verdict[verdict])}."
+        f"{verdict.capitalize()}: {listed(by_verdict[verdict])}."
         for verdict in ("open", "not tested")
         if verdict in by_verdict
     )

@@ -1,0 +1,144 @@
+"""`onevector play`: the server, and its page in a browser."""
+
+import re
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+from support import ATTENTION, COMMAND, cli, refusal
+
+import onevector
+from onevector.play.models import open_models
+from onevector.play.server import create_app
+
+SENTENCE = "the old dogs follow one cat because two birds help this king"
+WIDTHS = [375, 1200]
+
+
+@contextmanager
+def playing(*arguments):
+    command = [*COMMAND, "play", *map(str, arguments), "--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline() or process.stderr.read())[0]
+        finally:
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+
+
+@pytest.fixture(scope="module")
+def address(finished):
+    with playing(finished) as found:
+        yield found
+
+
+@pytest.fixture(scope="module")
+def client(finished):
+    return create_app(open_models(finished, trust_code=False)).test_client()
+
+
+def settled(page):
+    expect(page.locator("body.busy")).to_have_count(0, timeout=60_000)
+    return page
+
+
+def typed(page, text):
+    page.fill("#sentence", text)
+    return settled(page)
+
+
+def outputs(page):
+    return [" ".join(text.split()) for text in page.locator(".outputs dd").all_inner_texts()]
+
+
+def heights(page):
+    return page.locator("canvas").evaluate_all("all => all.map(canvas => canvas.height)")
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_slider_feeds_the_first_words_and_only_attentions_memory_grows(width, address, finished, visit):
+    page = typed(visit(address, width), SENTENCE)
+    models = [onevector.load(finished / "models" / name / "seed-1") for name in ("single-vector", "attention")]
+    for words in (12, 4):
+        page.locator("#words").fill(str(words))
+        fed = " ".join(SENTENCE.split()[:words])
+        assert settled(page).inner_text("#count") == f"Feed in the first {words} of 12 words"
+        assert page.inner_text(".source").split()[:-1] == fed.split() and heights(page) == [1, 1, words + 1]
+        assert outputs(page)[0] == models[0].translate([fed])[0]
+        assert outputs(page)[1].startswith(models[1].translate([fed])[0])
+        assert "reads 16 numbers" in page.inner_text("#readable")
+        assert f"reads {16 * (words + 2)} numbers" in page.inner_text("#readable")
+    first, second = (box.bounding_box() for box in page.locator(".outputs dl").all())
+    assert (first["y"] == second["y"]) == (width > 375)  # side by side where there is room
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_attention_map_answers_pointer_touch_and_keyboard(width, address, visit):
+    page = typed(visit(address, width), SENTENCE)
+    targets = page.locator("[data-weights] span")
+
+    def asking():
+        assert "←" in page.inner_text(".readout") and page.locator(".source [style*=rgba]").count()
+        return targets.evaluate_all("all => all.findIndex(token => token.classList.contains('asking'))")
+
+    targets.nth(1).hover()
+    assert asking() == 1
+    page.mouse.move(0, 0)
+    targets.first.tap()
+    assert asking() == 0
+    page.keyboard.press("End")
+    assert asking() == targets.count() - 1
+    expect(page.locator(".source")).to_be_in_viewport()
+
+
+def test_an_example_is_one_click_away(address, visit):
+    page = settled(visit(address))
+    button = page.locator(".examples button").last
+    typed(page, "")
+    assert not outputs(page)
+    button.click()
+    assert settled(page).input_value("#sentence") == button.get_attribute("value") and len(outputs(page)) == 2
+
+
+def test_typed_markup_stays_text_and_gets_a_notice(address, visit):
+    page = typed(visit(address), "the <img/src=x/onerror=alert(1)> cat </dd><b>{{7*7}}")
+    assert "cannot represent" in page.inner_text("#notice") and "<" in page.inner_text("#notice")
+    assert not page.locator("img, b").count() and len(outputs(page)) == 2
+    expect(typed(page, SENTENCE).locator("#notice")).to_be_hidden()
+
+
+def test_too_long_a_text_is_refused_and_the_page_goes_on(address, visit):
+    page = visit(address)
+    for text, limit in (("a " * 500, "400"), ("dog " * 400, "1,500"), ("a" * 200_000, "1,500")):
+        assert f"the limit is {limit}" in typed(page, text).inner_text("#notice") and not outputs(page)
+    assert len(outputs(typed(page, SENTENCE))) == 2
+
+
+def test_it_answers_only_on_loopback_and_to_its_own_name(address, client):
+    assert address.startswith("http://127.0.0.1:")
+    assert client.get("/", headers={"Host": "elsewhere.example"}).status_code == 400
+    assert client.get("/").headers["Content-Security-Policy"].startswith("default-src 'none'")
+
+
+@pytest.mark.parametrize("body", ['["text"]', '{"text": 3}', "{}", "{"])
+def test_a_malformed_request_is_refused(body, client):
+    assert client.post("/translate", data=body, content_type="application/json").status_code == 400
+
+
+@pytest.mark.parametrize("text", [" ", "\ud83d", "a\x00b\nc"])
+def test_odd_text_is_answered(text, client):
+    assert len(client.post("/translate", json={"text": text}).json["readable"]) == 2
+
+
+def test_it_plays_one_model_folder(finished):
+    assert len(open_models(finished / ATTENTION, trust_code=False).answer(SENTENCE)[0].outputs) == 1
+
+
+def test_a_taken_port_and_an_empty_folder_are_named(finished, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in refusal(cli("play", finished, "--port", taken.getsockname()[1], "--no-browser"))
+    assert "no finished model" in refusal(cli("play", tmp_path, "--no-browser"))
