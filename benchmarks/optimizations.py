@@ -14,6 +14,7 @@ CASES = [
     ("projected LSTM", "europarl", []),
     ("chunked loss", "europarl train.sampled_softmax=null", []),
     ("projected step", "europarl model.input_feeding=true", []),
+    ("oneDNN products", "europarl", ["projected LSTM", "chunked loss"]),
     ("memory reuse", "europarl", []),
     ("flushed denormals", "europarl model.encoder.init=uniform train.curriculum=null", []),
     ("projected step", "search", []),
@@ -39,12 +40,14 @@ def _measure(data: str, work: str, use: list[str]) -> float:
         tune_memory()
     import torch
 
+    from onevector.acceleration import products
     from onevector.config import loading
     from onevector.data.prepare import prepare
     from onevector.runtime.progress import no_progress
 
     torch.set_num_threads(1)
     torch.set_flush_denormal("flushed denormals" in use)
+    products.USE_ONEDNN &= "oneDNN products" in use
     name, *overrides = work.replace("search", "europarl").split()
     experiment = loading.load(loading.find(name), [f"data.path={data}", *overrides])
     prepared = prepare(experiment.data, no_progress)
@@ -80,9 +83,8 @@ def _search(prepared, use: list[str]) -> float:
     acceleration.for_search = partial(acceleration.for_search, use=use)
     sources = [source for source, _ in prepared.sentences("validation")]
     translator, start = onevector.load("en-fr/attention", device="cpu"), time.perf_counter()
-    translator.search(
-        sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=True
-    )  # with none of its parts in use, it is exact
+    # With none of its parts in use, approximate search is exact.
+    translator.search(sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=True)
     return time.perf_counter() - start
 
 
