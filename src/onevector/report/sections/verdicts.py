@@ -143,10 +143,8 @@ class _Case:
         evidence = f"On short sentences it scores {ours:.1f} and {peer} {theirs:.1f}."
         if theirs <= _AS_WEAK * ours:
             return f"{evidence} Yet {self._keeps(peer)}, where {self._keeps(self.name)}.", "ruled out"
-        return (
-            f"{evidence} To test this, stop a model with attention at about its level, as the memory experiment does.",
-            "open",
-        )
+        remedy = f"To settle this, stop a model with attention (train.steps) at {_AS_WEAK * ours:.1f} or less."
+        return f"{evidence} {remedy}", "open"
 
     def prior(self) -> Verdict:
         systems = self.results.systems
