@@ -1,5 +1,6 @@
 data:
   path: generated
+  files:
   source_lang: en
   target_lang: xx
   hub_config:
@@ -8,7 +9,7 @@ data:
   max_ratio: 2.0
   joins: 0.0
   length_unit:
-  tokenizer: {kind: words, size: 4000}
+  tokenizer: {kind: words, size: 4000, character_coverage: 0.9999}
   held_out:
     buckets: [10, 20, 30, 40, 50, 60]
     test: 200
@@ -18,6 +19,7 @@ model:
   width: 128
   embedding: 48
   encoder: {name: lstm}
+  memory: {name: full}
   attention: none
   attention_size:
   position_prior: true
@@ -41,13 +43,16 @@ train:
   weight_decay: 0.01
   clip_norm: 1.0
   validate_every: 250
+  init_from:
   accelerator: auto
   precision: auto
+  fast_path: true
   devices: 1
   num_nodes: 1
-  workers: 1
-  threads: 1
+  workers:
+  threads:
   checkpoint_seconds: 60.0
+  timeout_seconds: 600.0
 models:
   lstm: {}
   attention: {attention: dot}
@@ -73,21 +78,28 @@ evaluate:
   beam: 5
   length_penalty: 1.0
   batch_size: 64
+  approximate: false
   known_words: false
   examples:
+  other_tests: {}
+  systems: {}
 studies: []
+report: {title: 'Other encoders, the same bottleneck?', question: 'How much does each kind of encoder lose through
+    one vector, beside attention?', lead: null}
 seeds: [1]
 provenance:
-  format: 1
+  format: 2
   versions: {python: 3.11.7, onevector: 0.1.0, torch: 2.13.0+cpu, lightning: 2.6.6, sentencepiece: 0.2.3, 
       sacrebleu: 2.6.0, numpy: 2.4.6}
   device: cpu
+  precision: 32-true
   data:
-    fingerprint: 607cc36b277c7003
+    fingerprint: 5e5e8056d1d6f5db
     splits:
       train: {origin: the generated language, pairs: 98620, shortest: 5, median: 31, longest: 60}
-      validation: {origin: carved from train, pairs: 180, shortest: 5, median: 30, longest: 60}
-      test: {origin: carved from train, pairs: 1200, shortest: 5, median: 30, longest: 60}
+      validation: {origin: held out from train, pairs: 180, shortest: 5, median: 30, longest: 60}
+      test: {origin: held out from train, pairs: 1200, shortest: 5, median: 30, longest: 60}
     joins: 0
     dropped: {a source that is held out: 1380}
+    reading: {}
     warnings: []
