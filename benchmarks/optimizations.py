@@ -1,20 +1,24 @@
-"""What each optimisation gains alone, on the config that it serves. Each measurement is a process of its own."""
+"""What each optimisation gains alone, on the config that it serves.
+
+A process with it and one without take turns, step by step, because a machine's speed drifts by more than some gains.
+"""
 
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from onevector.runtime.devices import tune_memory
 
-ROUNDS, STEPS, SENTENCES = 3, 10, 96
+STEPS, SEARCHES, SENTENCES = 60, 12, 96
 EXACT = ["projected step", "token table", "grouped top-k"]
 # The optimisation, the work that it is timed on, and any other that it builds on.
 CASES = [
     ("projected LSTM", "europarl", []),
     ("chunked loss", "europarl train.sampled_softmax=null", []),
     ("projected step", "europarl model.input_feeding=true", []),
-    ("oneDNN products", "europarl", ["projected LSTM", "chunked loss"]),
+    ("oneDNN products", "europarl train.sampled_softmax=null", ["projected LSTM", "chunked loss"]),
     ("memory reuse", "europarl", []),
     ("flushed denormals", "europarl model.encoder.init=uniform train.curriculum=null", []),
     ("projected step", "search", []),
@@ -26,16 +30,22 @@ CASES = [
 
 
 def gains(data: str) -> Iterator[list[str]]:
-    def seconds(work: str, use: list[str]) -> float:
-        return float(subprocess.check_output([sys.executable, __file__, data, work, *use]))
+    def start(work: str, use: list[str]) -> subprocess.Popen:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, __file__, data, work, *use], **pipes)
+
+    def turn(process: subprocess.Popen) -> float:
+        print(file=process.stdin, flush=True)
+        return float(process.stdout.readline())
 
     for name, work, base in CASES:
-        rounds = [(seconds(work, base), seconds(work, [*base, name])) for _ in range(ROUNDS)]  # in turns
-        without, with_it = (min(side) for side in zip(*rounds, strict=True))
-        yield [f"{name}, on {work}", f"{with_it:.2f} s", f"{without:.2f} s without", f"{without / with_it:.2f} times"]
+        with start(work, base) as off, start(work, [*base, name]) as on:
+            turns = [(turn(off), turn(on)) for _ in range(SEARCHES if work == "search" else STEPS)][1:]
+        without, with_it = (sum(side) / len(turns) for side in zip(*turns, strict=True))
+        yield [f"{name}, on {work}", f"{with_it:.3f} s", f"{without:.3f} s without", f"{without / with_it:.2f} times"]
 
 
-def _measure(data: str, work: str, use: list[str]) -> float:
+def _set_up(data: str, work: str, use: list[str]) -> Callable[[], object]:
     if "memory reuse" in use:
         tune_memory()
     import torch
@@ -45,6 +55,7 @@ def _measure(data: str, work: str, use: list[str]) -> float:
     from onevector.data.prepare import prepare
     from onevector.runtime.progress import no_progress
 
+    torch.manual_seed(1)
     torch.set_num_threads(1)
     torch.set_flush_denormal("flushed denormals" in use)
     products.USE_ONEDNN &= "oneDNN products" in use
@@ -54,7 +65,7 @@ def _measure(data: str, work: str, use: list[str]) -> float:
     return _search(prepared, use) if work == "search" else _training(experiment.models["attention"], prepared, use)
 
 
-def _training(system, prepared, use: list[str]) -> float:
+def _training(system, prepared, use: list[str]) -> Callable[[], None]:
     """Whole steps, spread over the run."""
     from onevector import acceleration
     from onevector.registry.build import build_model
@@ -64,29 +75,32 @@ def _training(system, prepared, use: list[str]) -> float:
     model, data = build_model(system, {}, *prepared.tokenizer.sizes), TranslationDataModule(prepared, system.train, 1)
     optimizer, stride = make_optimizer(model, system.train), system.train.steps // STEPS
     steps = list(enumerate(data.sampler.planned()))[stride // 2 :: stride]
-    times = []
-    for batch in [as_tensors(data.training_batch(*step)) for step in steps[-2:] + steps]:
+    batches = iter([as_tensors(data.training_batch(*step)) for step in steps])
+
+    def step() -> None:
+        batch = next(batches)
         optimizer.zero_grad()
         (acceleration.for_training(model, use).loss(batch) / batch.step_tokens).backward()
         optimizer.step()
-        times.append(time.perf_counter())
-    return times[-1] - times[1]
+
+    return step
 
 
-def _search(prepared, use: list[str]) -> float:
+def _search(prepared, use: list[str]) -> Callable[[], object]:
     """With the shipped attention model, on validation sentences of every length."""
-    from functools import partial
-
     import onevector
     from onevector import acceleration
 
     acceleration.for_search = partial(acceleration.for_search, use=use)
     sources = [source for source, _ in prepared.sentences("validation")]
-    translator, start = onevector.load("en-fr/attention", device="cpu"), time.perf_counter()
+    translator = onevector.load("en-fr/attention", device="cpu")
     # With none of its parts in use, approximate search is exact.
-    translator.search(sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=True)
-    return time.perf_counter() - start
+    return partial(translator.search, sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=True)
 
 
 if __name__ == "__main__":
-    print(_measure(sys.argv[1], sys.argv[2], sys.argv[3:]))
+    work = _set_up(sys.argv[1], sys.argv[2], sys.argv[3:])
+    for _ in sys.stdin:
+        start = time.perf_counter()
+        work()
+        print(time.perf_counter() - start, flush=True)

@@ -21,7 +21,7 @@ from onevector.runtime.devices import computing, device_name, tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
 PARTS = ["training", "quality", "search", "optimizations", "startup", "scoring", "scale"]
-TIMED_STEPS, ROUNDS = 100, 2
+TIMED_STEPS, ROUNDS = 100, 4
 EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
 OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
 
@@ -100,7 +100,7 @@ class Contest:
             "approximate": partial(self.ours.translate, "quality", approximate=True),
         }
         # In turns, and the best of each.
-        found = [{name: search(self.sources, size) for name, search in searches.items()} for size in (32, 64) * ROUNDS]
+        found = [{name: search(self.sources, size) for name, search in searches.items()} for size in (32, 64) * 2]
         rates, shown = {}, {}
         for name in searches:
             outputs, seconds = min((each[name] for each in found), key=lambda result: result[1])

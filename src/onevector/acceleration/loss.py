@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from onevector.acceleration.products import add_linear_, linear
+from onevector.acceleration.products import linear, weight_gradient
 from onevector.acceleration.second_order import differentiable_gradients
 
 _CHUNK_LOGITS = 3_000_000
@@ -35,7 +35,7 @@ class _Chunked(torch.autograd.Function):
             total -= likelihood.clamp_min(torch.finfo(errors.dtype).tiny).log().sum()
             errors.scatter_(1, wanted, likelihood - 1)
             feature_grads.append(linear(errors, weight.T))
-            add_linear_(weight_grad, errors.T, chunk.T)
+            weight_grad += weight_gradient(errors, chunk)
             bias_grad += errors.sum(0)
         ctx.save_for_backward(features, weight, bias, labels, torch.cat(feature_grads), weight_grad, bias_grad)
         return total

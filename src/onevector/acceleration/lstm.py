@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from onevector.acceleration.products import add_linear_, linear
+from onevector.acceleration.products import weight_gradient
 from onevector.acceleration.second_order import differentiable_gradients
 
 
@@ -51,11 +51,11 @@ class _LSTM(torch.autograd.Function):
         gates = table.index_select(0, rows.flatten()).view(time, batch, -1)
         hiddens, cells, squashed = (hidden.new_empty(time + 1, batch, size) for _ in range(3))
         hiddens[0], cells[0] = hidden, 0
-        by_columns = weight.T.contiguous().T  # faster for the few rows of one step
+        transposed = weight.T.contiguous()  # faster for the few rows of one step
         h, c, tanh_c = hiddens.unbind(), cells.unbind(), squashed.unbind()
         inputs, forgets, candidates, outputs = (part.unbind() for part in gates.chunk(4, -1))
         for t, step in enumerate(gates.unbind()):
-            add_linear_(step.add_(constant), h[t], by_columns)
+            step.add_(constant).addmm_(h[t], transposed)
             candidates[t].add_(candidates[t])  # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves all four gates
             step.sigmoid_()
             torch.mul(forgets[t], c[t], out=c[t + 1]).addcmul_(inputs[t], candidates[t], value=2).sub_(inputs[t])
@@ -85,12 +85,12 @@ class _LSTM(torch.autograd.Function):
             of_output[t].mul_(hidden_grads[t + 1])
             of_cell[t].mul_(cell_grad.addcmul_(hidden_grads[t + 1], to_cell[t])[:, None])
             cell_grad.mul_(forget[t])
-            add_linear_(hidden_grads[t], step, weight.T)
+            hidden_grads[t].addmm_(step, weight)
         flat = grads.flatten(0, 1)
         return (
             torch.zeros_like(table).index_add_(0, rows.flatten(), flat),
             None,
             grads.sum(0).sum_to_size(constant.shape),
-            linear(flat.T, hiddens[:-1].flatten(0, 1).T),
+            weight_gradient(flat, hiddens[:-1].flatten(0, 1)),
             hidden_grads[0],
         )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 # torch multiplies with MKL, which does not use AVX-512 on AMD's processors. With only AVX2, MKL is the faster.
 USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-_WORTH_ONEDNN = 2_000_000  # multiplications; below that, its set-up costs more than it saves
+_WORTH_ONEDNN = 10_000_000  # multiplications; below that, its set-up costs more than it saves
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
@@ -21,9 +21,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return _OneDNN.apply(x, weight, bias) if _suits_onednn(x, weight) else torch.nn.functional.linear(x, weight, bias)
 
 
-def add_linear_(total: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-    """total += x @ weight.T, for matrices."""
-    return total.add_(linear(x, weight)) if _suits_onednn(x, weight) else total.addmm_(x, weight.T)
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """grad.T @ x, for matrices. oneDNN copies a transposed left side, so that should be the smaller one."""
+    if x.numel() < grad.numel() and _suits_onednn(x.T, grad.T):
+        return linear(x.T, grad.T).T
+    return linear(grad.T, x.T)
 
 
 class _OneDNN(torch.autograd.Function):
@@ -38,6 +40,6 @@ class _OneDNN(torch.autograd.Function):
         (x, weight), needs, rows = ctx.saved_tensors, ctx.needs_input_grad, grad.flatten(0, -2)
         return (
             linear(grad, weight.T) if needs[0] else None,
-            linear(rows.T, x.flatten(0, -2).T) if needs[1] else None,
+            weight_gradient(rows, x.flatten(0, -2)) if needs[1] else None,
             rows.sum(0) if needs[2] else None,
         )
