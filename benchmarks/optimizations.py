@@ -18,13 +18,12 @@ CASES = [
     ("projected LSTM", "europarl", []),
     ("chunked loss", "europarl train.sampled_softmax=null", []),
     ("projected step", "europarl model.input_feeding=true", []),
-    ("oneDNN products", "europarl train.sampled_softmax=null", ["projected LSTM", "chunked loss"]),
-    ("memory reuse", "europarl", []),
-    ("flushed denormals", "europarl model.encoder.init=uniform train.curriculum=null", []),
+    ("memory reuse", "europarl train.sampled_softmax=null", ["projected LSTM", "chunked loss", "oneDNN products"]),
     ("projected step", "search", []),
     ("token table", "search", ["projected step"]),
     ("grouped top-k", "search", []),
-    ("int8", "search", EXACT),
+    ("oneDNN products", "search", EXACT),
+    ("int8", "search", [*EXACT, "oneDNN products"]),
     ("pooled normaliser", "search", [*EXACT, "int8"]),
 ]
 
@@ -57,7 +56,6 @@ def _set_up(data: str, work: str, use: list[str]) -> Callable[[], object]:
 
     torch.manual_seed(1)
     torch.set_num_threads(1)
-    torch.set_flush_denormal("flushed denormals" in use)
     products.USE_ONEDNN &= "oneDNN products" in use
     name, *overrides = work.replace("search", "europarl").split()
     experiment = loading.load(loading.find(name), [f"data.path={data}", *overrides])
