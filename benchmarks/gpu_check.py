@@ -27,10 +27,10 @@ REHEARSAL = ["model.width=256", "model.embedding=128", "train.batch_tokens=1000"
 
 def gpu_tests() -> list[str]:
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-m", "gpu"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-m", "pytest", "-q", "tests/test_gpu.py"], cwd=ROOT, stdout=subprocess.PIPE, text=True
     )
     print(done.stdout)
-    return ["Tests marked `gpu`", f"{'FAILED: ' * bool(done.returncode)}{done.stdout.strip().splitlines()[-1]}"]
+    return ["GPU tests", f"{'FAILED: ' * bool(done.returncode)}{done.stdout.strip().splitlines()[-1]}"]
 
 
 def measurements(settings: list[str], device: str, work: Path, seconds: float) -> Iterator[list[str]]:

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
 from support import TINY
 
 import onevector
@@ -64,6 +63,8 @@ def corpora():
 def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright  # here, so that the GPU tests run without it
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

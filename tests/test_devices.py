@@ -1,4 +1,4 @@
-"""Two real processes on the CPU, and a GPU where there is one."""
+"""Choosing a device, and training in two real processes on the CPU."""
 
 import os
 import socket
@@ -6,36 +6,28 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from support import (
     ATTENTION,
     COMMAND,
-    ENCODERS,
     ROOT,
     cli,
     read_results,
     refusal,
-    small_model,
     stage,
     write,
     write_pairs,
 )
-from test_batches import split_of
 from test_interruptions import kill_when
 
 import onevector
 from onevector import OnevectorError
-from onevector.acceleration import for_training
-from onevector.config.schema import TrainConfig
-from onevector.data.batches import make_batch
 from onevector.data.readers.generated import generate
 from onevector.runtime.devices import pick_device, pick_precision
 from onevector.runtime.launchers import environment_variables, launched_ranks
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.training import checkpoints
-from onevector.training.datamodule import as_tensors, to_device
 
 # Adadelta's running square is in proportion to the gradient's, so its scale cannot hide.
 SETTINGS = [
@@ -174,62 +166,3 @@ def reads_standard_input(_):
 
 def test_a_worker_waits_on_a_pipe_of_its_own_and_not_on_standard_input():
     assert run_side_by_side([Task("a", reads_standard_input)] * 2, 2, 1) == [True, True]
-
-
-def step_on(device, **settings):
-    """A training step's forward and backward pass, as a function, with the batch already on the device."""
-    model = small_model(**settings).train().to(device)
-    batch = to_device(as_tensors(make_batch(split_of([(3, 4), (9, 7)]), np.arange(2))), torch.device(device))
-
-    def step():
-        for_training(model).loss(batch).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), TrainConfig().clip_norm)
-
-    return model, step
-
-
-@pytest.mark.parametrize("encoder", ENCODERS)
-def test_a_step_reads_no_value_back_from_the_device(encoder):
-    # A meta tensor has no values, so any attempt to read one raises.
-    model, step = step_on("meta", encoder={"name": encoder}, attention="dot", position_prior=True)
-    step()
-    assert all(parameter.grad.is_meta for parameter in model.parameters())
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("attention", ["none", "dot", "additive"])
-@pytest.mark.parametrize("encoder", ENCODERS)
-def test_a_gpu_step_matches_the_cpu_and_never_synchronises(encoder, attention):
-    settings = {"encoder": {"name": encoder}, "attention": attention, "position_prior": True}
-    (on_cpu, cpu_step), (on_gpu, gpu_step) = step_on("cpu", **settings), step_on("cuda", **settings)
-    cpu_step()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        gpu_step()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    grads = ([parameter.grad for parameter in model.parameters()] for model in (on_cpu, on_gpu))
-    torch.testing.assert_close(*grads, check_device=False, atol=5e-3, rtol=5e-2)
-
-
-@pytest.mark.gpu
-def test_a_run_uses_the_gpu_and_its_model_opens_on_the_cpu(tiny):
-    results = stage("run", tiny, "train.accelerator=auto", "studies=[joined,loss,probe,path,cost]")
-    assert results.systems["attention"].training[0].device == torch.cuda.get_device_name()
-    assert len(onevector.load(Path("run", ATTENTION), device="cpu").translate(["the dog"])) == 1
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
-def test_mixed_precision_learns_on_a_gpu(precision, tiny):
-    if precision == "bf16-mixed" and not torch.cuda.is_bf16_supported(including_emulation=False):
-        pytest.skip("this GPU has no bfloat16")
-    faster = "train.steps=100", "train.learning_rate=0.02", "train.validate_every=100", "train.accelerator=cuda"
-    history = stage("run", tiny, *faster, f"train.precision={precision}").systems["attention"].training[0].history
-    assert history[-1]["validation_loss"] < 0.92 * history[0]["train_loss"]
-
-
-@pytest.mark.gpu
-def test_on_a_gpu_the_batch_size_changes_no_translation(finished):
-    model, sources = onevector.load(finished / ATTENTION, device="cuda"), [source for source, _ in generate(20)]
-    assert model.translate(sources, batch_size=1) == model.translate(sources, batch_size=20)

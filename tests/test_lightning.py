@@ -39,6 +39,13 @@ def test_it_trains_to_the_very_weights_that_run_gives(tiny, finished):
     )
 
 
+@pytest.mark.parametrize("bar", [False, True])
+def test_the_loss_is_read_back_only_for_a_progress_bar(bar, tiny):
+    fitted = trainer(max_steps=2, logger=False, enable_progress_bar=bar)
+    fitted.fit(*onevector.build(tiny, model="attention"))
+    assert ("train_loss" in fitted.progress_bar_metrics) == bar
+
+
 def test_callbacks_loggers_and_checkpoints_work_as_usual(tiny):
     module, data = onevector.build(
         tiny, {"models.vae.encoder": f"{VARIATIONAL}:Variational", "train.steps": 50}, model="vae"

@@ -11,7 +11,7 @@ from torch import nn
 
 def _needs_float32(device_type: str) -> bool:
     """Autocast runs cuDNN's recurrences in float16 even when bfloat16 was asked for. Only 16-mixed scales the loss."""
-    if device_type == "meta" or not torch.is_autocast_enabled(device_type):
+    if not torch.is_autocast_enabled(device_type):
         return False
     return not (device_type == "cuda" and torch.get_autocast_dtype("cuda") == torch.float16)
 
