@@ -35,7 +35,7 @@ def main(run: Path) -> None:
             metadata.outcome.history = [row for row in metadata.outcome.history if "validation_loss" in row]
             metadata.lay_out(folder, prepared.tokenizer.files(), {})
             bleu = sacrebleu.corpus_bleu(onevector.load(folder).translate(sources), [references]).score
-            reported = results.systems[name].seeds[str(seed)].bleu
+            reported = (results.systems[name].seeds or {}).get(str(seed), results.systems[name]).bleu
             print(f"{name}: {bleu:.2f} BLEU at half precision, and {reported:.2f} in the report")
             if abs(bleu - reported) > MOST_BLEU_LOST:
                 sys.exit(f"That is over {MOST_BLEU_LOST} apart, so it was not shipped.")
