@@ -42,6 +42,11 @@ def is_language(text: str) -> bool:
     return code is not None and (len(code) == 2 or langcodes.get(code).speaking_population() > _WIDELY_SPOKEN)
 
 
+def display_name(language: str) -> str:
+    """The English name for a two-letter code. Others are only quoted: `src` is also a code for Sardinian."""
+    return langcodes.get(language).display_name() if len(language) == 2 and is_language(language) else f"“{language}”"
+
+
 def names_language(text: str, language: str) -> bool:
     code = _base(language)
     if code is None:
