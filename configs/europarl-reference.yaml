@@ -1,4 +1,4 @@
-# The headline result: europarl with two seeds, more steps and a gentler curriculum. About four core-hours.
+# The headline result: europarl with two seeds, wider models, more steps and a gentler curriculum. About ten core-hours.
 data:
   path: Helsinki-NLP/europarl
   source_lang: en
@@ -7,7 +7,7 @@ data:
   tokenizer: {size: 8000}
   held_out: {buckets: [10, 20, 30, 40, 50, 60, 70, 80], test: 400, validation: 100}
 model:
-  width: 256
+  width: 320
   embedding: 192
   encoder: {name: lstm}
   position_prior: true
@@ -15,9 +15,9 @@ models:
   single-vector: {attention: none}
   attention: {attention: dot}
 train:
-  steps: 16000
+  steps: 24000
   batch_tokens: 2000
-  learning_rate: 2.5e-3
+  learning_rate: 1.5e-3
   decay_share: 0.5
   curriculum: {start: 14, until: 0.55, short_bias: 0.5}
   sampled_softmax: {negatives: 512, until: 0.93}
@@ -33,7 +33,7 @@ evaluate:
       note: >-
         On this test set Bahdanau, Cho and Bengio (2015) report 17.82 BLEU for a single vector and 26.75 for
         attention, or 13.93 and 21.50 when trained on up to 30 words. That is not like for like. Their models had
-        1,000 units, learned from 348M words of WMT14 and were scored on tokenised text. These have 256 units, learn
+        1,000 units, learned from 348M words of WMT14 and were scored on tokenised text. These have 320 units, learn
         only from parliamentary debate, and are scored by sacreBLEU on plain text.
   # Written for this file, one for each bucket, so that the report holds no corpus text.
   examples:
@@ -65,3 +65,6 @@ evaluate:
       single child this winter unless the Member States agree to release the funds before the end of October.
 studies: [joined, loss, probe, path]
 seeds: [1, 2]
+report:
+  title: The bottleneck on real text
+  question: How much do a single vector and attention lose as real sentences grow?

@@ -36,7 +36,8 @@ def curve_rows(report):
 
 @pytest.mark.parametrize(
     ("page", "report"),
-    [("README.md", "europarl")] + [("docs/results.md", name) for name in ("europarl", "demo", "encoders", "length")],
+    [("README.md", "europarl")]
+    + [("docs/results.md", name) for name in ("europarl", "europarl-quick", "memory", "demo", "encoders", "length")],
 )
 def test_tables_hold_the_committed_numbers(page, report):
     assert set(curve_rows(report)) <= set((ROOT / page).read_text().splitlines())
@@ -57,10 +58,7 @@ def test_the_reference_runs_seeds_and_news_scores_are_the_committed_ones():
 def test_committed_results_follow_from_their_counts_and_the_bundled_config(folder):
     results = Results.load(folder)
     for name, system in resummarise(results, Counts.load(folder), results.settings).systems.items():
-        # Format 1 stored the mean of the seeds' own retentions.
-        assert (results.format == 1 and system.seeds) or system.retention.ci == pytest.approx(
-            results.systems[name].retention.ci
-        )
+        assert system.retention.ci == pytest.approx(results.systems[name].retention.ci)
         assert [b.bleu for b in system.buckets] == pytest.approx([b.bleu for b in results.systems[name].buckets])
     if (folder / "config.yaml").exists():
         bundled_name = {"europarl": "europarl-reference"}.get(folder.name, folder.name)
@@ -86,7 +84,7 @@ def test_every_config_key_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"""(?:\]\(|<img src=")([^)#"]*)#?([^)"]*)""", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:

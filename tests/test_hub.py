@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -15,7 +16,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pyarrow
 import pyarrow.parquet
 import pytest
-from support import COMMAND, refusal
+from support import COMMAND, ROOT, read_results, refusal
 
 from onevector.data.prepared import Prepared
 from onevector.data.readers.generated import generate
@@ -164,3 +165,13 @@ def test_a_corpus_that_datasets_has_cached_is_prepared_offline_with_other_settin
     shutil.rmtree("hf/assets")  # as if another program had downloaded it
     process = prepare(closed_port, "data.path=team/lines", "data.tokenizer.size=100")
     assert process.returncode == 0 and len(list(Path("data/prepared").glob("*/ready"))) == 2, process.stderr.decode()
+
+
+@pytest.mark.parametrize("report", sorted(path.parent.name for path in ROOT.glob("reports/*/results.json")))
+def test_each_committed_reports_command_starts_in_an_empty_folder(report, hub):
+    about = read_results(ROOT / "reports" / report)["about"]
+    program, command, *experiment = shlex.split(about["To repeat"])
+    assert (program, command) == ("onevector", "run") and about["To repeat"] in (ROOT / "docs/results.md").read_text()
+    process = prepare(hub, "data.max_pairs=200", experiment=experiment)
+    assert process.returncode == 0, process.stderr.decode()
+    assert about["Its numbers will be"].startswith("Only close" if DOWNLOADED else "Equal")

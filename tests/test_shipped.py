@@ -1,0 +1,66 @@
+"""The English-French models that come with the package, and the notebook that uses them."""
+
+import re
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+import safetensors.torch
+import torch
+from nbclient import NotebookClient
+from support import ATTENTION, ROOT, cli, refusal
+
+import onevector
+from onevector.evaluation.results import Results
+from onevector.play.models import open_models
+from onevector.storage.model_folder import SHIPPED, WEIGHTS
+
+NAMES = ["single-vector", "attention"]
+REPORT = ROOT / "reports/europarl"
+
+
+def test_they_are_small_and_at_half_precision():
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 15e6
+    for name in NAMES:
+        weights = safetensors.torch.load_file(SHIPPED / "en-fr" / name / WEIGHTS)
+        assert {tensor.dtype for tensor in weights.values()} == {torch.float16}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_readme_shows_what_they_write(name):
+    cells = dict(re.findall(r"^\| `?([\w/-]+)`? \| (.*) \|$", (ROOT / "README.md").read_text(), re.M))
+    process = cli("translate", f"en-fr/{name}", input=cells["English"].encode())
+    assert process.stdout.decode().strip() == cells[f"en-fr/{name}"] and not process.stderr
+
+
+def test_the_card_has_the_reports_scores():
+    card = (SHIPPED / "en-fr/README.md").read_text()
+    for name, system in Results.load(REPORT).systems.items():
+        scores = [*(bucket.bleu for bucket in system.seeds["1"].buckets if bucket.n), system.seeds["1"].bleu]
+        assert f"| `en-fr/{name}` | {' | '.join(f'{score:.1f}' for score in scores)} |" in card
+
+
+def test_a_folder_of_the_same_name_wins_and_a_wrong_name_lists_them(finished):
+    assert "en-fr/single-vector" in refusal(cli("translate", "en-fr/vector", input=b""))
+    assert onevector.load("en-fr/attention").encode(["One.", "And one more."]).shape == (2, 320)
+    shutil.copytree(finished / ATTENTION, "en-fr/attention")
+    assert onevector.load("en-fr/attention").encode(["one"]).shape == (1, 16)
+
+
+def test_the_page_plays_them_with_long_examples():
+    playground = open_models(None, trust_code=False)
+    assert list(playground.translators) == NAMES and min(len(text.split()) for text in playground.examples) > 40
+    assert playground.languages == ("English", "French")
+    example, notice, _ = playground.answer("We must protect our children 子供.")
+    assert "enfants" in example.outputs["attention"] and "子供" in notice
+
+
+def test_the_tour_runs():
+    notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('"train.steps": 1000', '"train.steps": 20, "data.max_pairs": 300')
+    NotebookClient(notebook, timeout=600).execute()
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert ["text/html" in data for data in shown].count(True) == 1  # the attention map
+    assert "image/png" in shown[-1] and "peaks" in Results.load(Path("runs/tour")).systems
