@@ -21,7 +21,7 @@ CASES = [
     ("memory reuse", "europarl train.sampled_softmax=null", ["projected LSTM", "chunked loss", "oneDNN products"]),
     ("projected step", "search", []),
     ("token table", "search", ["projected step"]),
-    ("grouped top-k", "search", []),
+    ("grouped top-k", "search", ["projected step", "token table", "int8", "pooled normaliser"]),
     ("oneDNN products", "search", EXACT),
     ("int8", "search", [*EXACT, "oneDNN products"]),
     ("pooled normaliser", "search", [*EXACT, "int8"]),

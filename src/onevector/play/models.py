@@ -1,7 +1,9 @@
 """The models that the page shows, and what they make of a sentence."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from onevector.data.languages import default_unit, display_name, length_of, scri
 from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.inference.translator import Translator
-from onevector.runtime.devices import computing
+from onevector.runtime.devices import computing, core_count
 from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
 from onevector.storage.run_folder import CONFIG, finished_models, model_folder
 from onevector.storage.text import tidy
@@ -37,17 +39,14 @@ class Playground:
         sentence = tidy(text)
         self._refuse_long(sentence)
         example, readable = Example(length=length_of(sentence, self.unit), source=sentence), []
-        with self._turn, computing(threads=1):  # one sentence is too little work to share out
-            for name, translator in self.translators.items():
-                if translator.model.memory and sentence:
-                    found = translator.attention(sentence, beam=_BEAM)
-                    example.outputs[name] = found.translation
-                    example.attention[name] = Alignment.of(found.source, found.target, found.weights)
-                else:
-                    (example.outputs[name],) = translator.texts(translator.search([sentence], _BEAM))
-                source = translator.remember(sentence)
-                rows = [source.summary[0], *([source.memory.values[0][source.memory.mask[0]]] if source.memory else [])]
-                readable.append({"name": name, "rows": (10 * torch.cat(rows)).round().int().tolist()})
+        # One sentence is too little work to share out, so each model gets a core instead.
+        with self._turn, computing(threads=1), ThreadPoolExecutor(core_count()) as pool:
+            answers = list(pool.map(partial(_translate, sentence), self.translators.values()))
+        for name, (output, alignment, rows) in zip(self.translators, answers, strict=True):
+            example.outputs[name] = output
+            if alignment:
+                example.attention[name] = alignment
+            readable.append({"name": name, "rows": rows})
         notices = (translator.notice([sentence]) for translator in self.translators.values())
         return example, next(filter(None, notices), None), readable
 
@@ -61,9 +60,21 @@ class Playground:
             raise OnevectorError(f"That is too long: {tokens:,} tokens, and the limit is {MOST_TOKENS:,}. Shorten it.")
 
 
+def _translate(sentence: str, translator: Translator) -> tuple[str, Alignment | None, list[list[int]]]:
+    """The translation, any attention map, and the vectors that the decoder may read, in tenths."""
+    source = translator.remember(sentence)
+    vectors = [source.summary[0], *([source.memory.values[0][source.memory.mask[0]]] if source.memory else [])]
+    rows = (10 * torch.cat(vectors)).round().int().tolist()
+    if not (translator.model.memory and sentence):
+        return translator.texts(translator.search([sentence], _BEAM))[0], None, rows
+    found = translator.attention(sentence, beam=_BEAM)
+    return found.translation, Alignment.of(found.source, found.target, found.weights), rows
+
+
 def open_models(run: Path | None, trust_code: bool) -> Playground:
     folders, examples, length_penalty = _find(run)
-    translators = {name: load(folder, trust_code=trust_code) for name, folder in folders.items()}
+    # On the CPU, since the models run at once and cuDNN's settings are shared by all threads.
+    translators = {name: load(folder, device="cpu", trust_code=trust_code) for name, folder in folders.items()}
     for translator in translators.values():
         translator.length_penalty = translator.length_penalty if length_penalty is None else length_penalty
     data = ModelMetadata.read(next(iter(folders.values()))).data_settings
