@@ -28,7 +28,7 @@ class Eole:
         if not self.program.exists():
             subprocess.run([sys.executable, "-m", "venv", work / "eole-venv"], check=True)
             torch = "torch==" + version("torch").partition("+")[0]
-            subprocess.run([self.program.with_name("pip"), "install", torch, EOLE, "aiohttp"], check=True)
+            subprocess.run([self.program.with_name("pip"), "install", "--quiet", torch, EOLE, "aiohttp"], check=True)
         if not (self.folder / "vocabulary").exists():
             self._export()
 
