@@ -7,7 +7,7 @@ from test_models import DECODERS, batch_of
 from torch import nn
 from torch.testing import assert_close
 
-from onevector.acceleration import Searcher, for_search, for_training, int8, products, teacher_forcing
+from onevector.acceleration import Searcher, for_search, for_training, int8, products
 from onevector.acceleration.precision import safe_recurrences, without_tf32
 from onevector.acceleration.vocabulary import grouped_top_k, pooled_log_softmax
 from onevector.inference.search import ModelStepper
@@ -21,11 +21,18 @@ KINDS = DECODERS + [
 BATCH = batch_of((3, 4), (9, 7), (1, 1), (9, 2))
 
 
+@pytest.fixture(params=[1, 2], ids=["one thread", "two threads"])
+def either_lstm(request, monkeypatch):
+    """The number of threads decides between our loop and torch's kernel."""
+    monkeypatch.setattr(torch, "get_num_threads", lambda: request.param)
+
+
 def loss_of(model):
     torch.manual_seed(1)  # the same dropout
     return model.loss(BATCH)
 
 
+@pytest.mark.usefixtures("either_lstm")
 @pytest.mark.parametrize("onednn", [False, True])
 @pytest.mark.parametrize("settings", KINDS, ids=str)
 def test_training_has_the_plain_models_outputs_and_gradients(settings, onednn, monkeypatch):
@@ -43,20 +50,9 @@ def test_training_has_the_plain_models_outputs_and_gradients(settings, onednn, m
     assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
 
-def test_the_gpus_way_of_projecting_the_summary_once_is_exact():
-    model = small_model(attention="dot")
-    plain = model.decode(BATCH.source, BATCH.decoder_input).features
-    fused, mix = (
-        teacher_forcing.decode_fused(model, BATCH.source, BATCH.decoder_input).features,
-        torch.randn_like(plain),
-    )
-    assert_close(fused, plain, atol=1e-4, rtol=1e-4)
-    gradients = (torch.autograd.grad(out, list(model.decoder.parameters()), mix) for out in (fused, plain))
-    assert_close(*gradients, atol=2e-4, rtol=1e-3)
-
-
 @pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
 @pytest.mark.parametrize("feeding", [False, True])
+@pytest.mark.usefixtures("either_lstm")
 def test_a_kept_graph_gives_the_same_gradient_again(feeding, wrap):
     model = small_model(attention="dot", input_feeding=feeding)
     loss = loss_of(wrap(model))
@@ -68,6 +64,7 @@ def test_a_kept_graph_gives_the_same_gradient_again(feeding, wrap):
 
 @pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
 @pytest.mark.parametrize("feeding", [False, True])
+@pytest.mark.usefixtures("either_lstm")
 def test_second_derivatives_match_finite_differences(feeding, wrap):
     model = small_model(attention="dot", input_feeding=feeding).double()
     parameters = list(model.parameters())

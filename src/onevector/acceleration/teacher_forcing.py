@@ -74,17 +74,17 @@ def decode(model: Seq2Seq, source_ids: Tensor, decoder_input: Tensor) -> Decoder
 
 
 def decode_fused(model: Seq2Seq, source_ids: Tensor, decoder_input: Tensor) -> DecoderOutput:
-    """The same on a GPU, where cuDNN's kernel must stay. It takes no bias for each sentence, but a one-hot input can
-    select one, which is less work than the summary itself while the batch is smaller than the width.
+    """The same in torch's kernel, for a GPU or several threads. It takes no bias for each sentence, but a one-hot input
+    can select one, which is less work than the summary itself while the batch is smaller than the width.
     """
     decoder, (batch, target), device = model.decoder, decoder_input.shape, decoder_input.device
     if batch >= decoder.bridge.in_features:
         return Seq2Seq.decode(model, source_ids, decoder_input)
-    tokens = model.embed(decoder_input)
+    tokens, dtype = model.embed(decoder_input), decoder.bridge.weight.dtype
     source = model.remember(model.encode(source_ids), source_ids != PAD)
-    start = [part.float().transpose(0, 1).contiguous() for part in decoder.initial_state(source).recurrent]
-    inputs = torch.cat([tokens.float(), torch.eye(batch, device=device)[:, None].expand(-1, target, -1)], -1)
-    input_weight = torch.cat([split_input_weight(decoder)[0], summary_gates(decoder, source).float().T], 1)
+    start = [part.to(dtype).transpose(0, 1).contiguous() for part in decoder.initial_state(source).recurrent]
+    inputs = torch.cat([tokens.to(dtype), torch.eye(batch, device=device)[:, None].expand(-1, target, -1)], -1)
+    input_weight = torch.cat([split_input_weight(decoder)[0], summary_gates(decoder, source).to(dtype).T], 1)
     # cuDNN wants all four in one buffer.
     parts = [input_weight, list(decoder.rnn.parameters())[1], *input_weight.new_zeros(2, len(input_weight))]
     buffer = torch.cat([part.flatten() for part in parts]).split([part.numel() for part in parts])

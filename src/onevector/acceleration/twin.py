@@ -34,10 +34,11 @@ def for_training(model: Seq2Seq, use: Collection[str] = OPTIMIZATIONS) -> Seq2Se
     fast, decoder = _twin(model), model.decoder
     device = model.output_bias.device.type
     float32_cpu = device == "cpu" and not torch.is_autocast_enabled("cpu")
+    own_loop = float32_cpu and torch.get_num_threads() == 1  # torch's kernel makes better use of several threads
     _use_layers(fast, _float_layer)
     if float32_cpu and "chunked loss" in use:
         vars(fast)["cross_entropy"] = chunked_cross_entropy
-    if float32_cpu and "projected LSTM" in use and teacher_forcing.suits_encoder(model):
+    if own_loop and "projected LSTM" in use and teacher_forcing.suits_encoder(model):
         vars(fast)["encode"] = partial(teacher_forcing.encode, model)
     if has_lstm(decoder) and decoder.input_feeding and "projected step" in use:
         vars(fast)["decode"] = partial(decode_with_input_feeding, fast, _use_stepping(fast, _float_layer))
@@ -47,7 +48,7 @@ def for_training(model: Seq2Seq, use: Collection[str] = OPTIMIZATIONS) -> Seq2Se
         and "projected LSTM" in use
         and (float32_cpu or device == "cuda")
     ):
-        vars(fast)["decode"] = partial(teacher_forcing.decode if float32_cpu else teacher_forcing.decode_fused, fast)
+        vars(fast)["decode"] = partial(teacher_forcing.decode if own_loop else teacher_forcing.decode_fused, fast)
     return fast
 
 
