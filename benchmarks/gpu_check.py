@@ -42,7 +42,9 @@ def measurements(settings: list[str], device: str, work: Path, seconds: float) -
 
     experiment = loading.load(loading.find("europarl-gpu"), settings)
     prepared = prepare(experiment.data, no_progress)
-    fast, plain, peak = speed(), speed("train.fast_path=false"), matmul_rate(device)
+    # In turns, and the best of each: the first run in a process pays for warming up.
+    rounds, peak = [(speed(), speed("train.fast_path=false")) for _ in range(2)], matmul_rate(device)
+    fast, plain = (max(side, key=lambda run: run["tokens_a_second"]) for side in zip(*rounds, strict=True))
     yield ["Target tokens a second, with attention", f"{fast['tokens_a_second']:,.0f}"]
     yield ["The same without the fast path", f"{plain['tokens_a_second']:,.0f}"]
     yield [
