@@ -1,7 +1,11 @@
 import codecs
 import resource
+from pathlib import Path
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from ruamel.yaml import YAML
 from support import cli, refusal, write
 
 from onevector import OnevectorError
@@ -172,3 +176,43 @@ def test_a_shared_memory_is_for_the_models_with_attention():
 def test_a_repeated_override_is_reported(caplog):
     assert load("", "train.steps=1", "train.steps=2").train.steps == 2
     assert "train.steps=2 replaces train.steps=1" in caplog.text
+
+
+ANY_TEXT = st.one_of(
+    st.text(),
+    st.text(st.characters(), max_size=20),  # with lone surrogates, as an undecodable file name has
+    st.lists(st.sampled_from([*":#-?,[]{}'\" \n\x85\u2028\ufeff", "e\u0301", "語", "no", "1e3", "null", "<<"])).map(
+        "".join
+    ),
+    st.tuples(st.text(min_size=1, max_size=9), st.integers(1, 3000)).map(lambda pair: pair[0] * pair[1]),
+)
+
+
+@given(st.dictionaries(ANY_TEXT, ANY_TEXT, max_size=3), st.lists(ANY_TEXT, max_size=3), ANY_TEXT)
+@example({"<<": "=", "": "~"}, ["2026-01-01", "0o7", "1_000"], " x ")
+def test_whatever_a_run_writes_it_reads_back(reading, warnings, text):
+    experiment = load("")
+    experiment.report.title = text
+    provenance = {"data": {"reading": reading, "warnings": warnings}}
+    path = write("config.yaml", loading.dump(experiment, provenance))
+    assert loading.load(path) == experiment and loading.read_provenance(path)["data"] == provenance["data"]
+
+
+def test_a_stored_config_may_be_larger_than_a_written_one():
+    files = ", ".join(f"train-{shard:05}.parquet" for shard in range(9000))
+    path = write("config.yaml", loading.dump(load(""), {"files": files}))
+    assert loading.read_provenance(path)["files"] == files
+
+
+def test_keys_that_the_last_release_folded_are_read():
+    folded = 0
+    for padding in range(60, 110):
+        reading = {"Read as train": "x" * padding, "Read as validation": "val.de.gz", "Not read": "a " * 80 + "b"}
+        tree = {"evaluate": {"systems": {"a": "y" * padding, "my own system": "b"}}}
+        writer = YAML()  # as that release set it up
+        writer.default_flow_style, writer.width = None, 110
+        writer.dump(tree | {"provenance": {"format": 2, "reading": reading}}, path := Path("config.yaml"))
+        folded += "Read as validation" not in path.read_text()
+        assert loading.read_provenance(path)["reading"] == reading
+        assert loading.load(path).evaluate.systems == tree["evaluate"]["systems"]
+    assert folded > 5

@@ -1,7 +1,6 @@
 """An experiment to and from YAML: bundled names, a run's folder, and `key=value` overrides."""
 
 import copy
-import io
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -9,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
 
 from onevector.config import tree as trees
 from onevector.config.components import KINDS, code_file, in_file
 from onevector.config.problems import first_problem
 from onevector.config.schema import GENERATED, Experiment, ScoreConfig
 from onevector.config.tree import Tree, section
-from onevector.config.yaml_text import line_of, parse, read_text
+from onevector.config.yaml_text import Document, as_yaml, read
 from onevector.errors import OnevectorError, suggest
 from onevector.runtime.progress import log
 from onevector.storage.files import check_format
 
-FORMAT = 2  # of the config.yaml that a run writes
+FORMAT = 3  # of the config.yaml that a run writes
 FILE = "config.yaml"
 _HEADLINE_PAIR = {"single-vector": {"attention": "none"}, "attention": {"attention": "dot"}}
 
@@ -57,14 +55,13 @@ def _locate(name: str | os.PathLike[str]) -> tuple[Path, Path]:
 
 
 def load(path: Path, overrides: Overrides = ()) -> Experiment:
-    text, overrides = read_text(path), _as_texts(overrides)
-    tree = parse(text, str(path))
-    if tree is None:
-        tree = {}
+    document, overrides = read(path), _as_texts(overrides)
+    tree = {} if document.values is None else document.values
     if not isinstance(tree, dict):
         raise OnevectorError(f"{path}, line 1: an experiment is a mapping, with keys such as data and models.")
     if isinstance(provenance := tree.pop("provenance", None), dict):
         check_format(path, provenance.get("format"), FORMAT)
+        section(section(tree, "data"), "tokenizer").setdefault("keep_latin", False)  # before format 3
     _anchor_paths(tree, path.parent)
     tree.setdefault("models", copy.deepcopy(_HEADLINE_PAIR))
     try:
@@ -72,10 +69,10 @@ def load(path: Path, overrides: Overrides = ()) -> Experiment:
         given = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
         return Experiment.model_validate(trees.resolve(given))
     except trees.GridError as error:
-        raise OnevectorError(f"{_place(error.keys, path, text, overrides)}: {error}") from error
+        raise OnevectorError(f"{_place(error.keys, path, document, overrides)}: {error}") from error
     except ValidationError as error:
         keys, problem = first_problem(error, Experiment)
-        raise OnevectorError(f"{_place(keys, path, text, overrides)}: {problem}") from error
+        raise OnevectorError(f"{_place(keys, path, document, overrides)}: {problem}") from error
 
 
 def apply_overrides(tree: Tree, overrides: Sequence[str]) -> None:
@@ -101,7 +98,7 @@ def _as_texts(overrides: Overrides) -> list[str]:
 
 def read_provenance(path: Path) -> Tree | None:
     """What a run added to its config.yaml, or None if no run wrote the file."""
-    provenance = section(parse(read_text(path), str(path)), "provenance")
+    provenance = section(read(path).values, "provenance")
     if provenance:
         check_format(path, provenance.get("format"), FORMAT)
     return provenance or None
@@ -140,11 +137,11 @@ def _anchor_paths(tree: Tree, folder: Path) -> None:
                 anchor(section(entry, "grid"), key, code)
 
 
-def _place(keys: list[str], path: Path, text: str, overrides: Sequence[str]) -> str:
+def _place(keys: list[str], path: Path, document: Document, overrides: Sequence[str]) -> str:
     for override in reversed(overrides):
         if keys and all(a == b for a, b in zip(trees.split_key(override.partition("=")[0]), keys, strict=False)):
             return override[:80]
-    line = line_of(keys, text)
+    line = document.line_of(keys)
     return f"{path}, line {line}" if line else str(path)
 
 
@@ -153,18 +150,11 @@ def dump(experiment: Experiment, provenance: Tree) -> str:
     tree = experiment.model_dump(mode="json")
     shared = tree["model"] | {"train": tree["train"]}
     tree["models"] = {name: trees.difference(shared, entry) for name, entry in tree["models"].items()}
-    return _as_yaml(tree | {"provenance": {"format": FORMAT} | provenance})
+    return as_yaml(tree | {"provenance": {"format": FORMAT} | provenance})
 
 
 def with_scoring(path: Path, settings: ScoreConfig) -> str:
     """A run's config.yaml with these buckets and ranges, and all else as it is written."""
-    tree = parse(read_text(path), str(path))
+    tree = read(path).values
     tree["evaluate"] = section(tree, "evaluate") | settings.model_dump(mode="json")
-    return _as_yaml(tree)
-
-
-def _as_yaml(tree: Tree) -> str:
-    yaml, stream = YAML(), io.StringIO()
-    yaml.default_flow_style, yaml.width = None, 110
-    yaml.dump(tree, stream)
-    return stream.getvalue()
+    return as_yaml(tree)

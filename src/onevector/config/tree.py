@@ -47,7 +47,7 @@ def apply_override(tree: Tree, override: str) -> None:
     plain = (
         _PLAIN_TEXT.fullmatch(key) and "grid" not in keys[2:3] and not (key.endswith("init_from") and text == "null")
     )
-    _set(tree, keys, text if plain else parse(text, override[:80]))
+    _set(tree, keys, text if plain else parse(text, override[:80]).values)
 
 
 def as_override(keys: list[str], value: Any) -> str:
