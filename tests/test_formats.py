@@ -106,3 +106,11 @@ def test_stored_results_join_with_new_ones():
     shutil.copytree("run", "old")
     stage("evaluate", "run/config.yaml")
     assert list(report([Path("old"), Path("run")], {}, Path("joined")).systems) == ["attention"]
+
+
+def test_the_config_that_a_user_wrote_does_not_go_stale_over_new_defaults(caplog):
+    written = Path("run/config.yaml").read_text().partition("provenance:")[0]
+    shutil.rmtree("cache")
+    for _ in range(2):
+        stage("run", write("mine.yaml", re.sub(r" *keep_latin: \w+\n", "", written)))
+    assert caplog.text.count("Already trained") == 2

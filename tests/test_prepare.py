@@ -164,3 +164,12 @@ def test_a_shortlist_keeps_the_most_frequent_words_of_each_language():
 def test_multi30k_is_read_whole(corpora):
     data = prepared(corpora / "multi30k", target_lang="de", max_pairs=2000, tokenizer={"kind": "words"})
     assert (len(data.sentences("validation")), len(data.sentences("test"))) == (1014, 1000)
+
+
+def test_latin_letters_and_punctuation_are_kept_though_the_corpus_lacks_them():
+    write_pairs("corpus/train", PAIRS)
+    text = "“Zürich’s Łódź” — 5 € & ß; Ñ, Œ? @#[ș]…"
+    vocabulary = prepared("corpus").tokenizer.source
+    assert vocabulary.decode(vocabulary.encode([text])[0]) == text
+    assert "ü" in "".join(prepared("corpus", tokenizer={"keep_latin": False}).tokenizer.source.unknown([text]))
+    assert len(prepared("corpus", tokenizer={"size": 32}).tokenizer.source) == 32

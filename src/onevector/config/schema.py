@@ -77,6 +77,7 @@ class TokenizerConfig(Settings):
     kind: TokenizerKind = "sentencepiece"
     size: int = Field(default=4000, ge=8, le=1_000_000)
     character_coverage: float = Field(default=0.9999, ge=0.98, le=1)
+    keep_latin: bool = True
 
 
 class HeldOutConfig(Settings):
@@ -93,6 +94,7 @@ class FilesConfig(Settings):
 
 class DataConfig(Settings):
     path: PathText = GENERATED
+    task: Literal["translate", "echo"] = "translate"
     files: FilesConfig | None = None
     source_lang: Language = "en"
     target_lang: Language = "fr"
@@ -108,9 +110,18 @@ class DataConfig(Settings):
 
     @model_validator(mode="after")
     def _two_languages(self) -> Self:
-        if self.source_lang == self.target_lang:
-            raise ValueError("source_lang and target_lang must differ")
+        if self.source_lang == self.target_lang and self.task != "echo":
+            raise ValueError("source_lang and target_lang must differ. To repeat the source, set data.task=echo")
         return self
+
+    def without_latin(self) -> Self:
+        """As it was before `keep_latin`, for the sake of models that were trained then."""
+        return self.model_copy(update={"tokenizer": self.tokenizer.model_copy(update={"keep_latin": False})})
+
+    @property
+    def output_lang(self) -> str:
+        """For an echo, `target_lang` only helps to find the files of a parallel corpus."""
+        return self.source_lang if self.task == "echo" else self.target_lang
 
 
 class ComponentConfig(BaseModel):

@@ -3,8 +3,9 @@
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from onevector.config.schema import GENERATED, DataConfig, TokenizerConfig
+from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding, unit_of
 from onevector.data.prepared import FORMAT, MANIFEST, Prepared
@@ -20,21 +21,39 @@ from onevector.storage.files import DamagedFile, check_digests, digest, locked
 _READY = "ready"
 
 
-def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> Prepared:
-    """With a `tokenizer`, none is learned."""
+def prepare(
+    data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None, prefer_earlier: bool = False
+) -> Prepared:
+    """With a `tokenizer`, none is learned. `prefer_earlier` takes data from before `keep_latin`, if that is cached."""
     path = Path(data.path).expanduser()
     for folder in (path, path / _READY) if data.path != GENERATED else ():
         if (folder / MANIFEST).is_file():
             return _given_folder(folder, data, tokenizer)
-    corpus, cache = _open_corpus(path, data), Path(data.cache).expanduser()
-    vocabulary = tokenizer and [content.hex() for content in tokenizer.files().values()]
-    home = cache / digest([FORMAT, corpus.identity, data.model_dump(exclude={"path", "cache"}), vocabulary])
+    corpus = _open_corpus(path, data)
     # A whole cache needs no lock, so it may be read-only.
-    prepared = cached(home) or (None if tokenizer else _from_format_1(cache, corpus, data))
-    prepared = prepared or _make(home, corpus, data, progress, tokenizer)
+    prepared = cached(_home(corpus, data, tokenizer))
+    if not prepared and (prefer_earlier or not data.tokenizer.keep_latin):
+        earlier = data.without_latin()
+        prepared = cached(_home(corpus, earlier, tokenizer)) or (None if tokenizer else _from_format_1(corpus, earlier))
+    prepared = prepared or _make(_home(corpus, data, tokenizer), corpus, data, progress, tokenizer)
     # What else is in the corpus's folder may have changed.
     prepared.manifest["reading"] = _reading(corpus)
     return prepared
+
+
+def _settings(data: DataConfig) -> dict[str, Any]:
+    """Those that name the cache. A later key counts only where it changes something, so earlier caches stay valid."""
+    settings = data.model_dump(exclude={"path", "cache"})
+    if data.task == "translate":
+        del settings["task"]
+    if not data.tokenizer.keep_latin:
+        del settings["tokenizer"]["keep_latin"]
+    return settings
+
+
+def _home(corpus: Corpus, data: DataConfig, tokenizer: Tokenizer | None) -> Path:
+    vocabulary = tokenizer and [content.hex() for content in tokenizer.files().values()]
+    return Path(data.cache).expanduser() / digest([FORMAT, corpus.identity, _settings(data), vocabulary])
 
 
 def _reading(corpus: Corpus) -> dict[str, object]:
@@ -63,23 +82,16 @@ def cached(home: Path) -> Prepared | None:
     return None
 
 
-def _from_format_1(cache: Path, corpus: Corpus, data: DataConfig) -> Prepared | None:
-    """What an earlier release prepared, unless it may have misread the corpus. Then it is prepared again beside it."""
-    if (
-        data.files
-        or corpus.has_text_tables
-        or data.tokenizer.character_coverage != TokenizerConfig().character_coverage
-    ):
+def _from_format_1(corpus: Corpus, data: DataConfig) -> Prepared | None:
+    """What the first release prepared, unless it may have misread the corpus. Then it is prepared again beside it."""
+    settings = _settings(data)
+    has_later_keys = settings.pop("files") or settings["tokenizer"].pop("character_coverage") != 0.9999
+    if has_later_keys or corpus.has_text_tables:
         return None
-    settings = data.model_dump(
-        exclude={"path": True, "cache": True, "files": True, "tokenizer": {"character_coverage"}}
-    )
-    prepared = cached(cache / digest([1, corpus.identity, settings]))
-    if prepared and prepared.unit == unit_of(data):
-        return (
-            None if prepared.tokenizer.source.splits_at_marks or prepared.tokenizer.target.splits_at_marks else prepared
-        )
-    return None
+    prepared = cached(Path(data.cache).expanduser() / digest([1, corpus.identity, settings]))
+    if not prepared or prepared.tokenizer.source.splits_at_marks or prepared.tokenizer.target.splits_at_marks:
+        return None
+    return prepared if prepared.unit == unit_of(data) else None
 
 
 def _make(

@@ -2,11 +2,13 @@
 
 import io
 import re
+import string
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import regex
 import sentencepiece
@@ -21,6 +23,15 @@ UNKNOWN_TEXT = "\u2047"  # one token to sacreBLEU, and one that references do no
 _SPECIALS = ["<pad>", UNKNOWN_TEXT, "<s>", "</s>"]
 _JOINER = "\uffed"  # marks the side on which punctuation touches its neighbour
 _WORD_OR_SYMBOL = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|.\p{M}*")
+
+# The commonest come first, since a small vocabulary has room for only some.
+LATIN = (
+    string.ascii_letters
+    + string.digits
+    + string.punctuation
+    + "‘’“”„«»‹›‚–—…€£¥¢°§¿¡·×÷±²³½¼¾ªº©®"
+    + "".join(filter(str.isalpha, map(chr, [*range(0xC0, 0x180), *range(0x218, 0x21C)])))
+)
 
 
 class Vocabulary(ABC):
@@ -62,16 +73,18 @@ class Pieces(Vocabulary):
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=stored)
 
     @classmethod
-    def learn(cls, sentences: Sequence[str], size: int, coverage: float) -> "Pieces":
-        model = io.BytesIO()
+    def learn(cls, sentences: Sequence[str], config: TokenizerConfig) -> "Pieces":
+        model, size, characters = io.BytesIO(), config.size, len(set(chain(*sentences)))
+        required = LATIN[: max(0, size - len(_SPECIALS) - characters) // 2] if config.keep_latin else ""
+        extra: dict[str, Any] = {"required_chars": required} if required else {}  # even an empty one changes the file
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(sentences),
+                sentence_iterator=chain(sentences, required),  # it aborts on a required character that it has not seen
                 model_writer=model,
                 model_type="bpe",
                 vocab_size=size,
                 hard_vocab_limit=False,  # a small text gets the size that it allows
-                character_coverage=coverage,
+                character_coverage=config.character_coverage,
                 normalization_rule_name="identity",  # outputs must be able to match raw references
                 max_sentence_length=40_000,
                 pad_id=PAD,
@@ -80,10 +93,11 @@ class Pieces(Vocabulary):
                 eos_id=END,
                 unk_surface=UNKNOWN_TEXT,
                 minloglevel=2,
+                **extra,
             )
         except (RuntimeError, ValueError) as error:
             raise OnevectorError(
-                f"SentencePiece cannot learn {size} pieces from a text with {len(set(chain(*sentences)))} "
+                f"SentencePiece cannot learn {size} pieces from a text with {characters} "
                 "distinct characters. Raise data.tokenizer.size well above that."
             ) from error
         return cls(model.getvalue())
@@ -161,7 +175,7 @@ class Tokenizer:
     @classmethod
     def learn(cls, pairs: Sequence[Pair], config: TokenizerConfig) -> "Tokenizer":
         if config.kind == "sentencepiece":
-            return cls(config.kind, [Pieces.learn(list(chain(*pairs)), config.size, config.character_coverage)])
+            return cls(config.kind, [Pieces.learn(list(chain(*pairs)), config)])
         return cls(config.kind, [Words.learn(side, config.size) for side in zip(*pairs, strict=True)])
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from onevector.evaluation.results import SystemScores
 
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size")
+_BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "data.tokenizer.keep_latin": False}
 
 
 def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] = ()) -> list[str]:
@@ -14,7 +15,7 @@ def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] 
 
     def values(key: str) -> set[str]:
         affected = [system for system in systems if system.attention != "none" or not key.startswith(_NEED_ATTENTION)]
-        return {repr(system.settings.get(key)) for system in affected}
+        return {repr(system.settings.get(key, _BEFORE_THE_KEY_EXISTED.get(key))) for system in affected}
 
     differing = [key for key in keys if len(values(key)) > 1]
     # `train.curriculum: null` against a mapping is one difference.

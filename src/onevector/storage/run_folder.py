@@ -3,9 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from onevector.config.schema import DataConfig
 from onevector.errors import OnevectorError
 from onevector.storage.files import DamagedFile
-from onevector.storage.model_folder import ModelMetadata
+from onevector.storage.model_folder import METADATA, ModelMetadata
 
 CONFIG = "config.yaml"
 RESULTS = "results.json"
@@ -36,3 +37,14 @@ def refuse_any(folder: Path, *names: str) -> None:
             raise OnevectorError(
                 f"{folder / name} is not this command's own, and would be written over. Choose another --out."
             )
+
+
+def data_for(run: Path, data: DataConfig) -> DataConfig:
+    """Models that were trained without `keep_latin` must not go stale over its default."""
+    if "keep_latin" in data.tokenizer.model_fields_set:
+        return data
+    for file in (run / MODELS).glob(f"*/*seed-*/{METADATA}"):
+        with suppress(DamagedFile):
+            if not ModelMetadata.read(file.parent).data_settings.get("tokenizer", {}).get("keep_latin"):
+                return data.without_latin()
+    return data
