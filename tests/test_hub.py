@@ -59,6 +59,7 @@ DOWNLOADED = []
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         parts = unquote(urlsplit(self.path).path).removeprefix("/api").split("/")[2:]
+        parts = ["team", *parts] if parts[:1] == ["pairs"] and self.path.startswith("/api") else parts  # an old id
         name, (action, _, *rest) = "/".join(parts[:2]), parts[2:] or ["revision", ""]
         files, path = REPOSITORIES.get(name), "/".join(rest)
         if files is None:
@@ -175,3 +176,9 @@ def test_each_committed_reports_command_starts_in_an_empty_folder(report, hub):
     process = prepare(hub, "data.max_pairs=200", experiment=experiment)
     assert process.returncode == 0, process.stderr.decode()
     assert about["Its numbers will be"].startswith("Only close" if DOWNLOADED else "Equal")
+
+
+def test_an_id_without_its_owner_is_the_one_that_the_hub_answers_with(hub, closed_port):
+    for port, size in ((hub, 100), (closed_port, 110)):
+        process = prepare(port, "data.path=pairs", f"data.tokenizer.size={size}")
+        assert process.returncode == 0 and b"team/pairs (fr-en, test)" in process.stderr, process.stderr.decode()

@@ -64,7 +64,7 @@ class _Repository:
 
         self.data, self.client, self.online = data, huggingface_hub, True
         self.cache = Path(huggingface_hub.constants.HF_HUB_CACHE)
-        self.revision = self._revision()
+        self.revision = self._revision()  # which may also complete self.data.path
 
     def _revision(self) -> str:
         """The data set's commit. One request with a short timeout: `datasets` would retry for minutes."""
@@ -86,11 +86,14 @@ class _Repository:
             log.warning(f"The Hub does not answer, so {name} is used as it was when last seen.")
             self.online = False
             if remembered.exists():
-                return read_json(remembered, _FORMAT, "Delete it.")["revision"]
+                known = read_json(remembered, _FORMAT, "Delete it.")
+                self.data = self.data.model_copy(update={"path": known.get("id", name)})
+                return known["revision"]
             return max(snapshots, key=lambda folder: folder.stat().st_mtime).name
         if any(file.rfilename == f"{name.rpartition('/')[2]}.py" for file in info.siblings or []):
             raise OnevectorError(f"{name} {SCRIPT_ADVICE}")
-        _remember(remembered, {"revision": info.sha})
+        _remember(remembered, {"revision": info.sha, "id": info.id})
+        self.data = self.data.model_copy(update={"path": info.id})  # `wmt14` is now `wmt/wmt14`
         return str(info.sha)
 
     @contextmanager
