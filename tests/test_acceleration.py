@@ -138,4 +138,6 @@ def test_tf32_is_off_for_a_search_on_cuda_and_then_restored():
     before = torch.backends.cudnn.rnn.fp32_precision
     with without_tf32("cuda"):
         assert torch.backends.cudnn.rnn.fp32_precision == "ieee" != before
-    assert torch.backends.cudnn.rnn.fp32_precision == before
+        with torch.backends.cudnn.flags(enabled=False):  # as a user's encoder might
+            assert not torch.backends.cudnn.enabled
+    assert torch.backends.cudnn.rnn.fp32_precision == before and torch.backends.cudnn.allow_tf32

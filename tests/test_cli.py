@@ -4,14 +4,17 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from support import ATTENTION, COMMAND, ROOT, cli, refusal, write
 
 import onevector
 from onevector.config import loading
+from onevector.data.prepare import prepare
 from onevector.evaluation.results import Results
 from onevector.report.terminal import print_summary
+from onevector.runtime.progress import no_progress
 from onevector.storage.text import line_batches
 
 SENTENCES = ["the dog sees one cat", "", "two birds follow thé king\u2028and\rmore"]
@@ -39,6 +42,7 @@ def test_translate_refuses_bad_input(text, message, finished):
     ("arguments", "message"),
     [
         (["translate", "nowhere"], "A MODEL_DIR looks like"),
+        (["translate", "en-fr/attention", "--device", "gpu"], "use 'cuda'"),
         (["report", "nowhere"], "results.json"),
         (["run", "demo", "train.stepz=1"], "Did you mean 'steps'"),
         (["score", "--source", "s", "--reference", "r", "a=b", "--out", "o"], "Cannot read s"),
@@ -79,6 +83,21 @@ onevector.run("demo", ["train.steps=2", "data.max_pairs=200", "evaluate.beam=1",
 """
     subprocess.run([sys.executable, write("use.py", script)], env=os.environ | {"PYTHONPATH": "site"}, check=True)
     assert (tmp_path / "runs/demo/report.html").exists()
+
+
+def test_a_source_tree_runs_uninstalled_and_without_datasets_or_flask(tiny, finished):
+    script = """
+import importlib.metadata, sys
+find = importlib.metadata.Distribution.from_name
+importlib.metadata.Distribution.from_name = lambda name: find("not-installed" if name == "onevector" else name)
+sys.modules.update(dict.fromkeys(["datasets", "flask", "waitress", "huggingface_hub"]))
+from onevector.cli import main
+main()
+"""
+    folder = prepare(loading.load(tiny).data, no_progress).folder
+    command = [sys.executable, "-c", script, "run", tiny, f"data.path={folder}", "models={a: {}}", "train.steps=1"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "src")}, check=True)
+    assert "onevector 0.1.0" in Path("runs/tiny/report.html").read_text()
 
 
 def test_translate_answers_each_line_of_a_slow_pipe(finished):

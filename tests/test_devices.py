@@ -23,11 +23,13 @@ from test_interruptions import kill_when
 
 import onevector
 from onevector import OnevectorError
+from onevector.config import loading
 from onevector.data.readers.generated import generate
 from onevector.runtime.devices import pick_device, pick_precision
-from onevector.runtime.launchers import environment_variables, launched_ranks
+from onevector.runtime.launchers import check_devices, environment_variables, launched_ranks
+from onevector.runtime.simulated_cuda import CUDA
 from onevector.runtime.workers import Task, run_side_by_side
-from onevector.training import checkpoints
+from onevector.training import checkpoints, distributed
 
 # Adadelta's running square is in proportion to the gradient's, so its scale cannot hide.
 SETTINGS = [
@@ -102,7 +104,8 @@ def slurm(rank, **more):
 
 
 def test_under_srun_with_only_a_number_of_tasks(tiny, one_process):
-    command, port = [*COMMAND, "run", tiny, *SETTINGS, "train.devices=2", "--out", "two"], str(free_port())
+    """Both run on one machine, though the config speaks of two."""
+    command, port = [*COMMAND, "run", tiny, *SETTINGS, "train.num_nodes=2", "--out", "two"], str(free_port())
     tasks = [
         subprocess.Popen(command, env=os.environ | slurm(rank, MASTER_PORT=port), stderr=subprocess.PIPE)
         for rank in "01"
@@ -143,7 +146,7 @@ def test_a_stuck_rank_ends_training_with_a_message(tiny):
     torch.cuda.is_available() or torch.backends.mps.is_available(), reason="needs a machine without them"
 )
 def test_a_missing_accelerator_is_refused_and_the_device_is_named(tiny, caplog):
-    with pytest.raises(OnevectorError, match="finds no GPU.*your driver"):
+    with pytest.raises(OnevectorError, match="finds no GPU.*your driver.*train.accelerator=cpu"):
         onevector.run("europarl-gpu")
     with pytest.raises(OnevectorError, match="Apple silicon"):
         stage("run", tiny, "train.accelerator=mps")
@@ -166,3 +169,60 @@ def reads_standard_input(_):
 
 def test_a_worker_waits_on_a_pipe_of_its_own_and_not_on_standard_input():
     assert run_side_by_side([Task("a", reads_standard_input)] * 2, 2, 1) == [True, True]
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Makes torch describe a GPU that is not there."""
+
+    def pretend(capability=(9, 0), count=1, built="sm_75 sm_80 sm_86 sm_90 sm_100"):
+        answers = {"is_available": True, "get_device_capability": capability, "get_arch_list": built.split()}
+        answers |= {"get_device_name": f"card {capability}", "device_count": count, "is_bf16_supported": True}
+        for name, answer in answers.items():
+            monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
+
+    return pretend
+
+
+@pytest.mark.parametrize(("capability", "wheel"), [((7, 0), "cu126"), ((6, 1), "cu126"), ((12, 0), "cu130")])
+def test_a_card_that_the_wheel_has_no_kernels_for_is_passed_over(capability, wheel, card, caplog):
+    card(capability)
+    assert pick_device("auto").type == "cpu" and wheel in caplog.text
+    with pytest.raises(OnevectorError, match=f"no kernels.*{wheel}.*--device=cpu"):
+        pick_device("cuda", "--device")
+
+
+@pytest.mark.parametrize(
+    ("capability", "built"), [((8, 9), "sm_86"), ((12, 0), "sm_90 compute_90"), ((9, 4), "gfx942")]
+)
+def test_a_card_that_the_wheel_can_run_on_is_used(capability, built, card):
+    card(capability, built=built)
+    assert pick_device("auto").type == "cuda"
+
+
+@pytest.mark.parametrize(("visible", "index"), [(1, 0), (2, 1)], ids=["--gpus-per-task=1", "--gpus-per-node=2"])
+def test_each_slurm_task_takes_its_own_gpu(visible, index, card, tiny):
+    card(count=visible)
+    with environment_variables(slurm("1")):
+        check_devices(loading.load(tiny, ["train.devices=2"]).train, CUDA)
+        assert distributed.trainer_settings(CUDA, 1)["devices"] == [index]
+
+
+def test_more_processes_than_gpus_are_refused(card, tiny):
+    card(count=1)
+    for launcher in ({}, {"RANK": "1", "LOCAL_RANK": "1", "WORLD_SIZE": "2"}):
+        with environment_variables(launcher), pytest.raises(OnevectorError, match="GPUs number 1"):
+            check_devices(loading.load(tiny, ["train.devices=2"]).train, CUDA)
+
+
+@pytest.mark.parametrize(("has_nccl", "backend"), [(True, "cpu:gloo,cuda:nccl"), (False, "gloo")])
+def test_gpus_use_gloo_where_torch_has_no_nccl(has_nccl, backend, card, monkeypatch):
+    card(count=2)
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
+    with environment_variables(slurm("0")):
+        assert distributed.trainer_settings(CUDA, 1)["strategy"].process_group_backend == backend
+
+
+def test_a_ranks_own_error_is_not_blamed_on_the_others():
+    with environment_variables(slurm("0")), pytest.raises(RuntimeError, match="gloo"), distributed.lost_ranks(1):
+        raise RuntimeError("a fault in my gloomy encoder")

@@ -179,10 +179,12 @@ def test_other_ways_to_train_learn_about_as_much(extra, tiny, loss_before_and_af
 
 
 def test_16_mixed_scales_the_loss_clips_unscaled_gradients_and_resumes_exactly(tiny, monkeypatch):
-    norms, clip = [], torch.nn.utils.clip_grad_norm_
+    norms, waits, clip = [], [], torch.nn.utils.clip_grad_norm_
+    # The scaler's way of stepping that reads a flag back from the device.
+    monkeypatch.setattr(torch.amp.GradScaler, "_maybe_opt_step", lambda *_, **__: waits.append(1))
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *arguments: norms.append(clip(*arguments)))
     stage("train", tiny, ONE_MODEL, "train.precision=16-mixed", out="unbroken")
-    assert min(norms) < 10
+    assert min(norms) < 10 and not waits
     train_until(7, tiny, monkeypatch, "train.precision=16-mixed")
     stage("train", tiny, ONE_MODEL, "train.precision=16-mixed")
     resumed, unbroken = (checkpoints.newest(Path(out, ATTENTION)).state.scaler for out in ("run", "unbroken"))

@@ -64,7 +64,7 @@ def load(
     model_dir: AnyPath,
     *,
     trust_code: bool = False,
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
+    device: str = "auto",
     fast_path: bool = True,
 ) -> "Translator":
     """Open a trained or shipped model. One with an encoder or memory from a file or module needs `trust_code`."""

@@ -166,13 +166,15 @@ def translate(
     batch_size: Annotated[int, Option(min=1, help="Sentences at a time; it does not change the output.")] = 64,
     length_penalty: Annotated[float | None, Option(min=0, max=5, show_default="the model's own")] = None,
     approximate: Annotated[bool, Option("--approximate", help="Search faster on a CPU, in 8-bit integers.")] = False,
+    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
     trust_code: TrustCode = False,
 ) -> None:
     """Translate standard input to standard output, one line for each line."""
     from onevector.api import load
+    from onevector.runtime.devices import pick_device
     from onevector.storage.text import MAX_SENTENCE, line_batches
 
-    translator = load(model_dir, trust_code=trust_code)
+    translator = load(model_dir, trust_code=trust_code, device=pick_device(device, "--device").type)
     search: dict[str, Any] = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
     for lines in line_batches(sys.stdin.buffer, "standard input", MAX_SENTENCE):
         for output in translator.translate(lines, approximate=approximate, **search):

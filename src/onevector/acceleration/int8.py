@@ -8,7 +8,13 @@ _LARGEST_WEIGHT, _LARGEST_INPUT, _ZERO = 63, 127, 128
 
 
 def is_available() -> bool:
-    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+    """The operators are private, so any release of torch may change them: try them on a product that is known."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    try:
+        return torch.allclose(Int8Linear(torch.eye(4))(torch.eye(4)), torch.eye(4), atol=0.05)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class Int8Linear:

@@ -43,13 +43,16 @@ def _in_float32(forward: Callable[..., Any], device_type: str, input: Any, hx: A
 @contextmanager
 def without_tf32(device_type: str) -> Iterator[None]:
     """cuDNN's TF32 keeps 10 bits, and its kernel depends on the batch, so the batch size could change a translation."""
+    if device_type != "cuda":
+        yield
+        return
     cudnn: Any = torch.backends.cudnn
-    backends = [cudnn.rnn, cudnn.conv] if device_type == "cuda" else []
-    before = [backend.fp32_precision for backend in backends]
-    for backend in backends:
-        backend.fp32_precision = "ieee"
+    before = cudnn.rnn.fp32_precision, cudnn.conv.fp32_precision
+    # torch has an old switch and two new ones. While they disagree, `torch.backends.cudnn.flags` raises.
+    cudnn.allow_tf32 = False
+    cudnn.rnn.fp32_precision = cudnn.conv.fp32_precision = "ieee"
     try:
         yield
     finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
+        cudnn.allow_tf32 = "tf32" in before
+        cudnn.rnn.fp32_precision, cudnn.conv.fp32_precision = before

@@ -89,7 +89,9 @@ class Seq2Seq(nn.Module):
         return self.cross_entropy(features, weight, bias, batch.labels)
 
     def cross_entropy(self, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(nn.functional.linear(features, weight, bias), labels, reduction="sum")
+        logits = nn.functional.linear(features, weight, bias)
+        precise = torch.promote_types(logits.dtype, torch.float32)  # CUDA's autocast would leave them in bfloat16
+        return nn.functional.cross_entropy(logits.to(precise), labels, reduction="sum")
 
     def auxiliary_loss(self) -> Tensor | None:
         """What the encoder and the memory add to the loss for the last batch, if anything."""

@@ -21,12 +21,12 @@ from onevector.pipeline.inputs import Inputs, read_inputs
 from onevector.pipeline.jobs import Job, jobs_of
 from onevector.pipeline.plan import Plan, left_out, plan_training, refuse_conflicts, refuse_to_start_from_itself
 from onevector.runtime.devices import computing, core_count, device_name, pick_device, pick_precision
-from onevector.runtime.launchers import in_slurm_shell, launched_ranks
+from onevector.runtime.launchers import check_devices, in_slurm_shell, launched_ranks
 from onevector.runtime.progress import log, waiting
 from onevector.runtime.seeding import generators_restored
 from onevector.runtime.workers import Task, as_ranks, run_here, run_side_by_side
 from onevector.storage.files import locked
-from onevector.storage.run_folder import MODELS, RESULTS
+from onevector.storage.run_folder import MODELS, RESULTS, data_for
 
 Stage = Literal["run", "prepare", "train", "evaluate"]
 
@@ -55,7 +55,7 @@ def _run_stage(stage: Stage, run: "Run") -> Results | None:
             if together:
                 from onevector.training import distributed
 
-                meeting = distributed.joined(run.device.type == "cuda", run.experiment.train.timeout_seconds)
+                meeting = distributed.joined(run.device, run.experiment.train.timeout_seconds)
                 from_first = connected.enter_context(meeting)
             if rank > 0:
                 run_here(from_first(None) if together else [], run.threads)
@@ -90,6 +90,7 @@ def _run_stage(stage: Stage, run: "Run") -> Results | None:
 class Run:
     def __init__(self, experiment: Experiment, out: Path, stage: Stage, overwrite: bool, retrain: Collection[str]):
         """Whatever can be found wrong without the data is found here, before any work."""
+        experiment = experiment.model_copy(update={"data": data_for(out, experiment.data)})
         self.experiment, self.out, self.overwrite, self.retrain = experiment, out, overwrite, retrain
         train = experiment.train
         for name in retrain:
@@ -98,7 +99,7 @@ class Run:
             if name not in experiment.models:
                 raise OnevectorError(f"--retrain: there is no model '{name}'. {suggest(name, experiment.models)}")
         # Data may be prepared on a node that has no GPU.
-        self.device = torch.device("cpu") if stage == "prepare" else pick_device(train.accelerator)
+        self.device = torch.device("cpu") if stage == "prepare" else pick_device(train.accelerator, "train.accelerator")
         bleu_metric(bleu_tokenizer(experiment.data.target_lang, experiment.evaluate.tokenize))
         self.blueprints = blueprints_of(experiment)
         # From all the models and not those left to do: a resumed run must have the same threads to
@@ -107,22 +108,8 @@ class Run:
         self.workers = min(models, train.workers or (core_count() if self.device.type == "cpu" else 1))
         self.threads = train.threads or max(1, core_count() // (train.devices if train.devices > 1 else self.workers))
         if stage != "prepare":
-            self._check_devices()
+            check_devices(train, self.device)
             self._announce_device(models)
-
-    def _check_devices(self) -> None:
-        train, world = self.experiment.train, launched_ranks()[1]
-        if (world > 1 or train.num_nodes > 1) and world != train.devices * train.num_nodes:
-            raise OnevectorError(
-                f"train.devices={train.devices} on train.num_nodes={train.num_nodes} needs "
-                f"{train.devices * train.num_nodes} processes, but {world} started. Give torchrun or srun "
-                "one process for each device, and set these keys to match."
-            )
-        present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(self.device.type, train.devices)
-        if train.devices > present:
-            raise OnevectorError(
-                f"train.devices is {train.devices}, but this machine's GPUs number {present}. Lower it."
-            )
 
     def _announce_device(self, models: int) -> None:
         train = self.experiment.train

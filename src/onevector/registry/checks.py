@@ -11,6 +11,7 @@ from onevector.errors import OnevectorError
 from onevector.models.encoders.base import takes_ids
 from onevector.registry.harness import WORDS, Fault, Harness, Outputs, Sentences
 from onevector.registry.lookup import Component, explain
+from onevector.runtime.devices import cuda_problem
 from onevector.runtime.seeding import seeded
 from onevector.runtime.simulated_cuda import CUDA, SimulatedCuda
 
@@ -131,7 +132,7 @@ def _gpu(build: Build) -> None:
     harness = build()
     sentences = harness.sentences([7, 5, 3])
     try:
-        with nullcontext() if torch.cuda.is_available() else SimulatedCuda():
+        with SimulatedCuda() if cuda_problem() else nullcontext():
             sentences = Sentences(*(part.to(CUDA) for part in sentences))
             outputs = harness.to(CUDA)(sentences)
             for name, part in (outputs.of_first_sentence() | {"mask": outputs.mask}).items():
@@ -139,7 +140,7 @@ def _gpu(build: Build) -> None:
                     raise RuntimeError(f"its {name} came back on the CPU")
     except Exception as error:
         raise Fault(
-            f"on a {'GPU' if torch.cuda.is_available() else 'simulated GPU'}, {_reason(error)} Give every new tensor "
+            f"on a {'simulated GPU' if cuda_problem() else 'GPU'}, {_reason(error)} Give every new tensor "
             "a device, as in torch.arange(n, device=mask.device), and keep fixed ones in register_buffer."
         ) from error
 

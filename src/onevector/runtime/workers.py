@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import IO, Any, NamedTuple, cast
 
 from onevector.errors import OnevectorError
@@ -56,8 +56,11 @@ def run_side_by_side(tasks: Sequence[Task], workers: int, threads: int) -> list[
     with bars() as add_bar, ThreadPoolExecutor(workers) as pool:
         try:
             futures = [pool.submit(supervise, task, add_bar(task.label)) for task in tasks]
-            for future in as_completed(futures):
-                future.result()
+            running = set(futures)
+            while running:
+                done, running = wait(running, timeout=0.2)  # on Windows, Ctrl-C cannot end a wait that has no timeout
+                for future in done:
+                    future.result()
             return [future.result() for future in futures]
         finally:
             with starting:
@@ -71,7 +74,7 @@ def as_ranks(task: Task, count: int) -> list[Task]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": str(count), "GROUP_RANK": "0"}
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": str(count)}
     return [
         Task(f"{task.label} (rank {rank})", task.work, shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)})
         for rank in range(count)
