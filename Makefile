@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Installed only into an environment that has no torch yet. The tests run on this version.
+TORCH ?= torch==2.13.0; python_version < "3.15"
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 REPORTS := $(patsubst %/results.json,%,$(wildcard reports/*/results.json))
@@ -8,6 +10,7 @@ REPORTS := $(patsubst %/results.json,%,$(wildcard reports/*/results.json))
 # The kit alone.
 .venv/kit: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip show --quiet torch 2> /dev/null || $(BIN)/pip install --quiet '$(TORCH)'
 	$(INSTALL) .
 	touch $@
 
@@ -39,5 +42,6 @@ $(REPORTS):
 benchmark: .venv/kit
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-gpu-check: setup
-	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+# Installs nothing, so that it works offline: it takes .venv if that is there, and else $(PYTHON).
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/gpu_check.py $(ARGS)

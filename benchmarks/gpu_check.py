@@ -1,11 +1,18 @@
-"""The first thing to run on a GPU: its tests, its speed, and a short Europarl pair. Writes a Markdown table."""
+"""The first thing to run on a GPU: its speed, a short Europarl pair and its tests. Writes a Markdown table as it goes.
+
+It runs from a source tree, with any Python that has the kit's libraries. Given a prepared folder, it is offline.
+"""
 
 import argparse
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "src"))
 
 import torch
 from eole_side import REPORT_EVERY
@@ -18,19 +25,29 @@ from onevector.runtime.devices import computing, core_count, device_name, pick_d
 from onevector.runtime.progress import no_progress
 from onevector.storage.files import discard_folder
 
-ROOT = Path(__file__).resolve().parents[1]
-TRAINING_SECONDS = 60  # for each model of the pair
+TIME_LIMIT = 570  # seconds; the tests come last, and get what is left
+TRAINING_SECONDS = 40  # for each model of the pair
 SMALLER = ["data.max_pairs=300000", "data.held_out.test=100", "data.held_out.validation=25", "studies=[]"]
 # The same steps at sizes that a CPU can manage.
 REHEARSAL = ["model.width=256", "model.embedding=128", "train.batch_tokens=1000", "data.tokenizer.size=4000"]
 
 
-def gpu_tests() -> list[str]:
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "tests/test_gpu.py"], cwd=ROOT, stdout=subprocess.PIPE, text=True
-    )
-    print(done.stdout)
-    return ["GPU tests", f"{'FAILED: ' * bool(done.returncode)}{done.stdout.strip().splitlines()[-1]}"]
+def gpu_tests(log: Path, seconds: float) -> str:
+    command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", "tests/test_gpu.py"]
+    with log.open("w") as output:
+        try:
+            status = subprocess.run(
+                command,
+                cwd=ROOT,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                timeout=max(1, seconds),
+            ).returncode
+        except subprocess.TimeoutExpired:
+            return f"FAILED: out of time. {log.name} has those that ran"
+    summary = log.read_text().strip().splitlines()[-1].strip("= ")
+    return f"FAILED: {summary}. See {log.name}" if status else summary
 
 
 def measurements(settings: list[str], device: str, work: Path, seconds: float) -> Iterator[list[str]]:
@@ -78,22 +95,31 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "benchmarks/work/gpu-check")
     arguments, start = parser.parse_args(), time.monotonic()
     tune_memory()
-    settings = [*SMALLER, *REHEARSAL * (arguments.device == "cpu")]
+    settings = [*SMALLER, *(REHEARSAL if arguments.device == "cpu" else [])]
     settings += [f"data.path={arguments.data}", f"train.accelerator={arguments.device}"]
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    table = arguments.out / "table.md"
+    table.write_text("| Measure | Result |\n|---|---|\n")
+
+    def record(measure: str, result: str) -> None:
+        with table.open("a") as file:
+            print(f"| {measure} | {result} |", file=file)
+        print(f"{measure}: {result}", flush=True)
+
     try:
-        device = pick_device(arguments.device)
-        rows = [
-            ["Device", f"{device_name(device)}, {pick_precision('auto', device)}, torch {torch.__version__}"],
-            gpu_tests(),
-        ]
-        rows += measurements(settings, arguments.device, arguments.out, arguments.seconds)
+        device = pick_device(arguments.device, "--device")
     except onevector.OnevectorError as error:
         sys.exit(f"Error: {error}")
-    rows.append(["This check", f"{(time.monotonic() - start) / 60:.1f} min"])
-    table = "| Measure | Result |\n|---|---|\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    (arguments.out / "table.md").write_text(table)
-    print(f"{table}\nWritten to {arguments.out / 'table.md'}, for docs/performance.md.")
-    sys.exit("FAILED" in table)
+    record("Device", f"{device_name(device)}, {pick_precision('auto', device)}, torch {torch.__version__}")
+    try:
+        for row in measurements(settings, arguments.device, arguments.out, arguments.seconds):
+            record(*row)
+    except (onevector.OnevectorError, RuntimeError) as error:  # the tests may still say why
+        record("Training", f"FAILED: {' '.join(str(error).split())}")
+    record("GPU tests", gpu_tests(arguments.out / "tests.log", TIME_LIMIT - (time.monotonic() - start)))
+    record("This check", f"{(time.monotonic() - start) / 60:.1f} min")
+    print(f"Written to {table}.")
+    sys.exit("FAILED" in table.read_text())
 
 
 if __name__ == "__main__":

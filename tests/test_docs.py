@@ -64,7 +64,10 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
         bundled_name = {"europarl": "europarl-reference"}.get(folder.name, folder.name)
         ran, bundled = (loading.load(path) for path in (folder / "config.yaml", loading.find(bundled_name)))
         hardware = {"train": HARDWARE_KEYS}
-        paths = {"data": {"path"}, "evaluate": {"other_tests": {"__all__": {"path"}}}}
+        paths = {
+            "data": {"path": True, "tokenizer": {"keep_latin"}},
+            "evaluate": {"other_tests": {"__all__": {"path"}}},
+        }
         ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True, "report": True}
         assert ran.model_dump(exclude=ignored) == bundled.model_dump(exclude=ignored)
 

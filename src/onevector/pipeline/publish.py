@@ -16,12 +16,14 @@ from onevector.report.page import drawings, report_files
 from onevector.storage.files import DamagedFile, write_bytes, write_files
 from onevector.storage.model_folder import METADATA
 from onevector.storage.run_folder import CONFIG, COUNTS, EXAMPLES, MODELS, PAGE, RESULTS, refuse_any
+from onevector.version import VERSION
 
-_LIBRARIES = ["onevector", "torch", "lightning", "sentencepiece", "sacrebleu", "numpy"]
+_LIBRARIES = ["torch", "lightning", "sentencepiece", "sacrebleu", "numpy"]
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    """Our own is not read from metadata, which a source tree that was never installed lacks."""
+    return {"python": platform.python_version(), "onevector": VERSION} | {name: version(name) for name in _LIBRARIES}
 
 
 def claim_for_experiment(out: Path) -> None:
