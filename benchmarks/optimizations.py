@@ -49,9 +49,9 @@ def _set_up(data: str, work: str, use: list[str]) -> Callable[[], object]:
         tune_memory()
     import torch
 
-    from onevector.acceleration import products
     from onevector.config import loading
     from onevector.data.prepare import prepare
+    from onevector.models.ops import products
     from onevector.runtime.progress import no_progress
 
     torch.manual_seed(1)

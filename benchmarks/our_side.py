@@ -8,10 +8,10 @@ import torch
 from eole_side import BATCH_TOKENS, MAX_LENGTH, REPORT_EVERY, SIZE
 
 import onevector
-from onevector.acceleration.products import linear
 from onevector.config.schema import Experiment, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
+from onevector.models.ops.products import linear
 from onevector.pipeline.blueprint import blueprints_of
 from onevector.pipeline.jobs import jobs_of
 from onevector.runtime.devices import now, pick_precision

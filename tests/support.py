@@ -9,7 +9,7 @@ from onevector.config import loading
 from onevector.config.components import BUILT_IN
 from onevector.config.schema import ComponentConfig, DataConfig, ModelConfig
 from onevector.data.prepare import prepare
-from onevector.data.readers.files import open_files
+from onevector.data.sources.files import open_files
 from onevector.pipeline.stages import run_stage
 from onevector.registry.build import build_model
 from onevector.registry.lookup import Component

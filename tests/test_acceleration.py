@@ -7,10 +7,11 @@ from test_models import DECODERS, batch_of
 from torch import nn
 from torch.testing import assert_close
 
-from onevector.acceleration import Searcher, for_search, for_training, int8, products
-from onevector.acceleration.precision import safe_recurrences, without_tf32
+from onevector.acceleration import Searcher, for_search, for_training
 from onevector.acceleration.vocabulary import grouped_top_k, pooled_log_softmax
 from onevector.inference.search import ModelStepper
+from onevector.models.ops import int8, products
+from onevector.models.ops.precision import safe_recurrences, without_tf32
 
 KINDS = DECODERS + [
     {"dropout": 0.3, "attention": "dot"},

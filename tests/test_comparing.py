@@ -15,10 +15,10 @@ from support import ATTENTION, cli, lines, read_results, refusal, stage, write
 
 import onevector
 from onevector import OnevectorError
+from onevector.commands.dry_run import dry_run
+from onevector.commands.export import export
+from onevector.commands.report import report
 from onevector.config import loading
-from onevector.pipeline.dry_run import dry_run
-from onevector.pipeline.export import export
-from onevector.pipeline.reporting import report
 
 
 def test_a_dry_run_gives_sizes_and_times_and_writes_no_run(tiny, finished):

@@ -24,7 +24,7 @@ from test_interruptions import kill_when
 import onevector
 from onevector import OnevectorError
 from onevector.config import loading
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.runtime.devices import pick_device, pick_precision
 from onevector.runtime.launchers import check_devices, environment_variables, launched_ranks
 from onevector.runtime.simulated_cuda import CUDA

@@ -6,7 +6,7 @@ from support import ATTENTION, read_results, stage, stamps, weights_of, write, w
 
 import onevector
 from onevector import OnevectorError
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 
 
 def test_a_run_leaves_the_documented_files(finished):

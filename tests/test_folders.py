@@ -13,7 +13,7 @@ from onevector import OnevectorError
 from onevector.config import loading
 from onevector.config.schema import TokenizerConfig
 from onevector.data.languages import default_bleu_tokenizer, default_unit, script_of
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.storage import files
 

@@ -14,9 +14,9 @@ from test_simulated_cuda import KINDS, label
 
 import onevector
 from onevector.acceleration import for_search, for_training
-from onevector.acceleration.precision import safe_recurrences, without_tf32
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.inference.search import ModelStepper, beam_search
+from onevector.models.ops.precision import safe_recurrences, without_tf32
 from onevector.training.datamodule import to_device
 from onevector.training.fit import run_trainer
 

@@ -19,7 +19,7 @@ import pytest
 from support import COMMAND, ROOT, read_results, refusal
 
 from onevector.data.prepared import Prepared
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 
 PAIRS = list(generate(200))
 COMMIT = "a" * 40

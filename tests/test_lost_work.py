@@ -20,9 +20,9 @@ from support import ATTENTION, read_results, stage, stamps, weights_of, without_
 
 import onevector
 from onevector import OnevectorError
+from onevector.commands.report import redraw
 from onevector.config import loading
 from onevector.pipeline import plan
-from onevector.pipeline.reporting import redraw
 from onevector.runtime.seeding import seeded
 from onevector.storage.files import discard_folder, locked
 

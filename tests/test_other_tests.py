@@ -9,13 +9,13 @@ from support import ATTENTION, lines, stage, stamps, write, write_pairs
 
 import onevector
 from onevector import OnevectorError
+from onevector.commands.report import redraw
 from onevector.config import loading
 from onevector.config.schema import DataConfig, OtherTest
 from onevector.data.predefined import read_other_test
 from onevector.data.prepare import prepare
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.evaluation.results import Results
-from onevector.pipeline.reporting import redraw
 from onevector.runtime.progress import no_progress
 
 PAIRS = list(generate(30))

@@ -9,7 +9,7 @@ from support import prepared, stage, write, write_pairs
 
 from onevector import OnevectorError
 from onevector.config.schema import TokenizerConfig
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 
 PAIRS = list(generate(900))

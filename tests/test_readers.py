@@ -15,7 +15,7 @@ from support import lines, read_corpus, write, write_pairs
 
 from onevector import OnevectorError
 from onevector.config.schema import DataConfig
-from onevector.data.readers.files import open_files
+from onevector.data.sources.files import open_files
 from onevector.storage.text import read_lines
 
 PAIRS = [

@@ -11,9 +11,9 @@ from support import lines, write
 from test_scoring import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
+from onevector.commands.report import redraw
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.evaluation.results import Results
-from onevector.pipeline.reporting import redraw
 from onevector.report.findings import caveats
 from onevector.report.sections import file_names, sections
 

@@ -16,7 +16,7 @@ from support import cli, lines, read_results, refusal, write
 import onevector
 from onevector import OnevectorError
 from onevector.config.schema import ScoreConfig
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.buckets import buckets_of
 from onevector.evaluation.counts import CountsBuilder

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from onevector import OnevectorError
 from onevector.acceleration import Searcher
 from onevector.config.schema import TokenizerConfig
-from onevector.data.readers.generated import generate
+from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
 from onevector.inference.search import ModelStepper, beam_search, output_cap
 from onevector.inference.translator import Translator

@@ -55,7 +55,7 @@ def build(
     if name not in settings.models:
         raise OnevectorError(f"The experiment has no model '{name}'. {suggest(str(name), settings.models)}")
 
-    from onevector.pipeline.own_trainer import module_and_data
+    from onevector.commands.build import module_and_data
 
     return module_and_data(settings, name, settings.seeds[0] if seed is None else seed)
 
@@ -100,7 +100,7 @@ def score(
     """Score translations by source length. Each text is a file or a list of strings, and `reference` may be a list
     of several. With `out`, also write the results and report there.
     """
-    from onevector.pipeline.scoring import score_texts
+    from onevector.commands.score import score_texts
 
     settings = {"buckets": buckets, "short": short, "long": long, "tokenize": tokenize}
     return score_texts(source, reference, outputs, Path(out) if out else None, length_unit, settings).model_dump(
@@ -116,7 +116,7 @@ def plot(
     style: Literal["column", "page", "slides"] | None = None,
 ) -> "Figure":
     """The curve of a run's folder, or of several joined. `systems` picks and orders lines; a mapping renames them."""
-    from onevector.pipeline.reporting import chosen_results
+    from onevector.commands.report import chosen_results
     from onevector.report.sections import curve
     from onevector.report.style import make_figure, styling
 

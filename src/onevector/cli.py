@@ -82,7 +82,7 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
         experiment, out = loading.load(loading.find(name), overrides), out or loading.default_out(name)
         if dry_run:
-            from onevector.pipeline import dry_run as timing
+            from onevector.commands import dry_run as timing
 
             print(timing.dry_run(stage, experiment, out, overwrite, retrain or ()))
             return
@@ -140,7 +140,7 @@ def report(
     long: Long = None,
 ) -> None:
     """Redraw the figures and the page from stored numbers, or join runs that share a test set."""
-    from onevector.pipeline import reporting
+    from onevector.commands import report as reporting
 
     shown = _display_names(systems) if systems else None
     _close_with(reporting.report(folders, _ranges(buckets, short, long), out, shown, style), out or folders[0])
@@ -152,7 +152,7 @@ def export(
     out: Annotated[Path, Option(help="The folder for the files.")],
 ) -> None:
     """Write a run's test set and outputs as text files, and as one Parquet table."""
-    from onevector.pipeline.export import export
+    from onevector.commands.export import export
 
     print(*export(run, out), sep="\n")
 
@@ -213,7 +213,7 @@ def score(
     tokenize: Annotated[str | None, Option(help="sacreBLEU's tokenizer.", show_default="by script")] = None,
 ) -> None:
     """Score any system's translations by source length, and write the same report."""
-    from onevector.pipeline.scoring import score_texts
+    from onevector.commands.score import score_texts
 
     files: dict[str, Path] = {}
     for system in systems:

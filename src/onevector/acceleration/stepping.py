@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from onevector.acceleration.lstm import lstm_cell
 from onevector.acceleration.teacher_forcing import distinct_embeddings, split_input_weight, summary_gates
 from onevector.data.tokenizer import PAD
-from onevector.models.decoder import Decoder, DecoderOutput, DecoderState
+from onevector.models.decoders.recurrent import Decoder, DecoderOutput, DecoderState
 from onevector.models.memory import MemoryOutput
+from onevector.models.ops.lstm import lstm_cell
 from onevector.models.seq2seq import Seq2Seq
 
 

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from onevector.acceleration.lstm import projected_lstm
-from onevector.acceleration.precision import recurrence_autocast
-from onevector.acceleration.products import linear
 from onevector.data.tokenizer import PAD
-from onevector.models.decoder import Decoder, DecoderOutput, Source
+from onevector.models.decoders.recurrent import Decoder, DecoderOutput, Source
 from onevector.models.encoders.base import Encoded, last_real, reverse_real
 from onevector.models.encoders.recurrent import LSTM
+from onevector.models.ops.lstm import projected_lstm
+from onevector.models.ops.precision import recurrence_autocast
+from onevector.models.ops.products import linear
 from onevector.models.seq2seq import Seq2Seq
 
 

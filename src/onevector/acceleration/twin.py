@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from onevector.acceleration import int8, products, teacher_forcing
-from onevector.acceleration.loss import chunked_cross_entropy
+from onevector.acceleration import teacher_forcing
 from onevector.acceleration.stepping import Stepping, decode_with_input_feeding, has_lstm
 from onevector.acceleration.vocabulary import grouped_top_k, pooled_log_softmax
+from onevector.models.ops import int8, products
+from onevector.models.ops.loss import chunked_cross_entropy
 from onevector.models.seq2seq import Seq2Seq
 
 OPTIMIZATIONS = (

@@ -19,7 +19,7 @@ from onevector.data.languages import default_unit, length_of, script_of
 from onevector.data.leaks import leak_warnings
 from onevector.data.predefined import read_predefined
 from onevector.data.prepared import FORMAT, INDEX, MANIFEST, SOURCE_KEYS, EncodedPair, write_tokens
-from onevector.data.readers.corpus import Stream
+from onevector.data.sources.corpus import Stream
 from onevector.data.splits import HeldOutSelector, source_key
 from onevector.data.tokenizer import UNKNOWN, UNKNOWN_TEXT, Tokenizer
 from onevector.errors import OnevectorError

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from onevector.config.schema import DataConfig, OtherTest
 from onevector.data.alignment import AlignmentCheck
-from onevector.data.readers.corpus import Stream
-from onevector.data.readers.files import open_files
-from onevector.data.readers.hub import hub_test_split
+from onevector.data.sources.corpus import Stream
+from onevector.data.sources.files import open_files
+from onevector.data.sources.hub import hub_test_split
 from onevector.errors import OnevectorError
 from onevector.storage.text import MAX_SENTENCE, Pair, tidy
 

@@ -9,10 +9,10 @@ from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding, unit_of
 from onevector.data.prepared import FORMAT, MANIFEST, Prepared
-from onevector.data.readers.corpus import Corpus
-from onevector.data.readers.files import open_files
-from onevector.data.readers.generated import open_generated
-from onevector.data.readers.hub import open_hub
+from onevector.data.sources.corpus import Corpus
+from onevector.data.sources.files import open_files
+from onevector.data.sources.generated import open_generated
+from onevector.data.sources.hub import open_hub
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback, log

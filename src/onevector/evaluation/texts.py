@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onevector.data.alignment import AlignmentCheck
-from onevector.data.readers.text import read_sentences, unequal_lines
+from onevector.data.sources.text import read_sentences, unequal_lines
 from onevector.errors import OnevectorError
 
 Given = str | os.PathLike[str] | Iterable[str]  # a file, or its lines

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from onevector import acceleration
-from onevector.acceleration.precision import without_tf32
 from onevector.config.schema import ModelConfig
 from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.inference.search import Hypothesis, ModelStepper, beam_search, output_cap
 from onevector.inference.slots import token_shares
-from onevector.models.decoder import Source
+from onevector.models.decoders.recurrent import Source
+from onevector.models.ops.precision import without_tf32
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.build import build_model, load_weights
 from onevector.runtime.devices import pick_device

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from onevector.config.schema import ModelConfig
 from onevector.data.batches import Batch
 from onevector.data.tokenizer import PAD
-from onevector.models.decoder import Decoder, DecoderOutput, DecoderState, Source
+from onevector.models.decoders.recurrent import Decoder, DecoderOutput, DecoderState, Source
 from onevector.models.encoders.base import Encoded, Encoder, run_encoder
 from onevector.models.memory import Memory
 

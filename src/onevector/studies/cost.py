@@ -11,8 +11,8 @@ from torch import Tensor
 
 from onevector.data.tokenizer import END, PAD
 from onevector.errors import describe
+from onevector.evaluation.studies import Cost, CostAtLength
 from onevector.models.encoders.base import Encoder, run_encoder
-from onevector.report.sections.cost import Cost, CostAtLength
 from onevector.runtime.devices import device_name, now, switched_off
 from onevector.studies.context import StudyContext
 

@@ -11,7 +11,7 @@ from onevector.data.joins import JOIN_COUNTS, longest_part
 from onevector.data.languages import length_of
 from onevector.evaluation.bootstrap import interval, resampled_bleu
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
-from onevector.report.sections.joined import Join, Joined
+from onevector.evaluation.studies import Join, Joined
 from onevector.storage.text import Pair
 from onevector.studies.context import StudyContext
 

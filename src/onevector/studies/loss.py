@@ -6,9 +6,9 @@ import torch
 
 from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, PAD, START
+from onevector.evaluation.studies import Loss, LossAtLength
 from onevector.inference.translator import pad
 from onevector.models.seq2seq import Seq2Seq
-from onevector.report.sections.loss import Loss, LossAtLength
 from onevector.studies.context import StudyContext
 
 _BATCH = 32

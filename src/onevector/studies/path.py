@@ -9,10 +9,10 @@ from torch import Tensor
 
 from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, START
+from onevector.evaluation.studies import Gradients, PathLength
 from onevector.models.encoders.base import run_encoder
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.build import initial_model
-from onevector.report.sections.path import Gradients, PathLength
 from onevector.studies.context import StudyContext
 
 _SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each

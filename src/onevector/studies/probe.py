@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from onevector.data.tokenizer import END
+from onevector.evaluation.studies import Probe
 from onevector.inference.translator import pad
-from onevector.report.sections.probe import Probe
 from onevector.studies.context import StudyContext
 
 _TRAINING_SENTENCES = 30_000

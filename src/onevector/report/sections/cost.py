@@ -5,30 +5,13 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
-from pydantic import BaseModel
 
 from onevector.evaluation.results import Results
+from onevector.evaluation.studies import Cost, CostAtLength
 from onevector.report.findings import listed, number
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import is_narrow, legend, log_axis
 from onevector.report.tables import Table
-
-
-class CostAtLength(BaseModel):
-    tokens: int
-    forward_seconds: float
-    backward_seconds: float
-    peak_bytes: int
-    depth: int
-    carried: int  # numbers kept between streamed tokens
-
-
-class Cost(BaseModel):
-    device: str
-    streams: bool  # has a `step` method; if not, it must keep its whole input
-    lengths: list[CostAtLength]
-    stopped: str | None = None  # why longer inputs were not measured
-
 
 _FIT_FROM = 1024  # tokens; below that, fixed overheads flatten every line
 _PANELS: dict[str, Callable[[CostAtLength], float]] = {

@@ -4,28 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from matplotlib.figure import Figure
-from pydantic import BaseModel
 
 from onevector.evaluation.results import Results
+from onevector.evaluation.studies import Joined
 from onevector.report.findings import listed, number, span
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import Style, legend
 from onevector.report.tables import Table
-
-
-class Join(BaseModel):
-    sentences: int  # joined into each input
-    n: int  # inputs
-    mean_length: float
-    alone: float  # BLEU when they are translated one by one, on the same joined references
-    together: float
-    ci: list[float] | None  # of together minus alone
-
-
-class Joined(BaseModel):
-    longest: int  # of the sentences that were joined
-    in_training: bool
-    joins: list[Join]
 
 
 def sections(results: Results) -> Iterator[Section]:

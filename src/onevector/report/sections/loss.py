@@ -6,25 +6,13 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
-from pydantic import BaseModel
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
+from onevector.evaluation.studies import Loss
 from onevector.report.findings import listed, number, shown_buckets
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import bucket_axis, legend
 from onevector.report.tables import Table
-
-
-class LossAtLength(BaseModel):
-    length: int
-    n: int
-    tokens: int
-    own: float  # summed loss with the true source
-    swapped: float  # and with another source of the same length
-
-
-class Loss(BaseModel):
-    lengths: list[LossAtLength]
 
 
 def sections(results: Results) -> Iterator[Section]:

@@ -5,27 +5,15 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
-from pydantic import BaseModel
 
 from onevector.evaluation.results import Results
+from onevector.evaluation.studies import Gradients, PathLength
 from onevector.report.findings import listed, number
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import legend, log_axis, side_by_side
 from onevector.report.tables import Table
 
 _TIMES = ("before", "after")
-
-
-class Gradients(BaseModel):
-    norms: list[float | None]  # by recurrent steps: their geometric mean, or None where all are zero
-    decay: float | None  # the fitted factor for each step
-    check_error: float | None  # the largest relative gap from finite differences
-
-
-class PathLength(BaseModel):
-    n: int
-    before: Gradients
-    after: Gradients
 
 
 def sections(results: Results) -> Iterator[Section]:

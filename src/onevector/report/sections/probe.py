@@ -6,24 +6,15 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from pydantic import BaseModel
 
 from onevector.evaluation.results import Results
+from onevector.evaluation.studies import Probe
 from onevector.report.findings import number
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import is_narrow
 from onevector.report.tables import Table
 
 _FEWEST = 20  # tokens in a cell that is drawn
-
-
-class Probe(BaseModel):
-    """Each grid is [length bin][position bin]. Bin i holds tokens i * bin_size + 1 to (i + 1) * bin_size."""
-
-    bin_size: int
-    tokens: list[list[int]]
-    correct: list[list[int]]
-    correct_shuffled: list[list[int]]
 
 
 def sections(results: Results) -> Iterator[Section]:

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from onevector.acceleration.products import linear, weight_gradient
-from onevector.acceleration.second_order import differentiable_gradients
+from onevector.models.ops.products import linear, weight_gradient
+from onevector.models.ops.second_order import differentiable_gradients
 
 _CHUNK_LOGITS = 3_000_000
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from onevector.config.schema import DataConfig
 from onevector.data.languages import default_unit, names_language, script_in, script_of
-from onevector.data.readers.columns import described, find_columns, may_be_header, missing_columns, names_languages
-from onevector.data.readers.corpus import Notes
+from onevector.data.sources.columns import described, find_columns, may_be_header, missing_columns, names_languages
+from onevector.data.sources.corpus import Notes
 from onevector.errors import OnevectorError
 from onevector.storage.text import MAX_ROW, Pair, read_lines
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from onevector.config.schema import DataConfig
 from onevector.config.tree import as_override
 from onevector.data.languages import is_language, names_language
-from onevector.data.readers.corpus import SCRIPT_ADVICE, SPLIT_NAMES
+from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES
 from onevector.errors import OnevectorError
 from onevector.storage.text import ARCHIVES, read_lines
 

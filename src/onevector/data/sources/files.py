@@ -5,11 +5,11 @@ from itertools import chain
 from pathlib import Path
 
 from onevector.config.schema import DataConfig, FilesConfig
-from onevector.data.readers.corpus import Corpus, Notes, Stream
-from onevector.data.readers.folders import Part, Splits, find_splits, is_table, parts_of_file, suffix_of, visible_files
-from onevector.data.readers.records import read_json_lines, read_parquet
-from onevector.data.readers.tables import read_table
-from onevector.data.readers.text import read_aligned
+from onevector.data.sources.corpus import Corpus, Notes, Stream
+from onevector.data.sources.folders import Part, Splits, find_splits, is_table, parts_of_file, suffix_of, visible_files
+from onevector.data.sources.records import read_json_lines, read_parquet
+from onevector.data.sources.tables import read_table
+from onevector.data.sources.text import read_aligned
 from onevector.errors import OnevectorError
 from onevector.storage.files import file_digest
 from onevector.storage.text import Pair

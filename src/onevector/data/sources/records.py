@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from onevector.config.schema import DataConfig
-from onevector.data.readers.columns import described, find_columns, missing_columns
-from onevector.data.readers.corpus import Notes
+from onevector.data.sources.columns import described, find_columns, missing_columns
+from onevector.data.sources.corpus import Notes
 from onevector.errors import OnevectorError, describe
 from onevector.storage.text import MAX_ROW, Pair, read_lines
 

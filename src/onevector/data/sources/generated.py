@@ -12,7 +12,7 @@ Each source has exactly one translation, so any error is the model's.
 import random
 from collections.abc import Iterator
 
-from onevector.data.readers.corpus import Corpus, Notes, Stream
+from onevector.data.sources.corpus import Corpus, Notes, Stream
 from onevector.storage.text import Pair
 
 LONGEST = 60

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from onevector.commands.score import score_settings
+from onevector.commands.stored_runs import StoredRun, Systems, join, load_results
 from onevector.config import loading
 from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import FORMAT, Results
 from onevector.evaluation.summary import resummarise
 from onevector.pipeline import publish
-from onevector.pipeline.scoring import score_settings
-from onevector.pipeline.stored_runs import StoredRun, Systems, join, load_results
 from onevector.report.page import report_files
 from onevector.storage.files import locked
 from onevector.storage.run_folder import CONFIG, COUNTS, RESULTS

@@ -13,8 +13,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from onevector.config.schema import DataConfig
-from onevector.data.readers.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Notes, Stream
-from onevector.data.readers.records import read_parquet, record_pairs
+from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Notes, Stream
+from onevector.data.sources.records import read_parquet, record_pairs
 from onevector.errors import OnevectorError, describe, suggest
 from onevector.runtime.progress import log
 from onevector.storage.files import DamagedFile, digest, read_json, write_json

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from onevector.acceleration.products import weight_gradient
-from onevector.acceleration.second_order import differentiable_gradients
+from onevector.models.ops.products import weight_gradient
+from onevector.models.ops.second_order import differentiable_gradients
 
 
 def lstm_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:

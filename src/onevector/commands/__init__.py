@@ -1,0 +1,1 @@
+"""What works on stored runs and on files, beside the stages of a run."""

@@ -1,0 +1,1 @@
+"""The decoder interface and the built-in decoders."""
