@@ -33,7 +33,7 @@ REHEARSAL = ["model.width=256", "model.embedding=128", "train.batch_tokens=1000"
 
 
 def gpu_tests(log: Path, seconds: float) -> str:
-    command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", "tests/test_gpu.py"]
+    command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", "tests/runtime/test_gpu.py"]
     with log.open("w") as output:
         try:
             status = subprocess.run(

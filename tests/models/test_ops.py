@@ -3,7 +3,7 @@
 import pytest
 import torch
 from support import small_model
-from test_models import DECODERS, batch_of
+from support.models import DECODERS, batch_of
 from torch import nn
 from torch.testing import assert_close
 

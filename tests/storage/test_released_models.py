@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from support import stage, stamps
+from support import ROOT, stage, stamps
 
 import onevector
 from onevector.data.prepared import Prepared
 
-FROZEN = Path(__file__).with_name("frozen") / "format-1-kinds"
+FROZEN = (ROOT / "tests/frozen") / "format-1-kinds"
 MODELS = sorted(path.relative_to(FROZEN) for path in FROZEN.glob("run/models/*/seed-1"))
 
 

@@ -1,37 +1,15 @@
 """Real processes, killed at seeded points of every stage."""
 
-import os
 import random
 import signal
-import subprocess
-import time
 from pathlib import Path
 
-import psutil
 import pytest
-from support import ATTENTION, COMMAND, cli, read_results, refusal, stage, weights_of, without_timing
+from support import ATTENTION, cli, read_results, refusal, stage, weights_of, without_timing
+from support.signals import kill_when
 
 from onevector.storage.files import locked
 from onevector.training.checkpoints import LAST
-
-
-def kill_when(arguments, ready, number, delay=0.0):
-    """Send the signal once `ready()` holds, see that no worker outlives the command, and give its stderr."""
-    with subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
-    ) as process:
-        while not ready():
-            assert process.poll() is None, process.stderr.read().decode()
-            time.sleep(0.002)
-        time.sleep(delay)
-        workers = psutil.Process(process.pid).children(recursive=True)
-        # Ctrl-C reaches the whole process group; `kill` only the one process.
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
-        message = process.communicate(timeout=60)[1].decode()  # ends when the workers have closed stderr too
-    assert process.returncode != 0 and "Traceback" not in message, message
-    time.sleep(0.2)
-    assert all(not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE for worker in workers)
-    return message
 
 
 @pytest.mark.parametrize(("seed", "workers"), [(0, 1), (1, 2)])

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 from support import ENCODERS, ROOT, cli, component, read_results, refusal, stage, weights_of, write
+from support.models import (
+    VARIATIONAL,
+)
 from torch.testing import assert_close
 
 import onevector
@@ -15,9 +18,8 @@ from onevector.pipeline.jobs import Job
 from onevector.registry.checks import CHECKS, run_checks
 from onevector.storage.model_folder import ModelMetadata
 
-BROKEN = Path(__file__).with_name("broken_encoders.py")
+BROKEN = ROOT / "tests/support/broken_encoders.py"
 EXAMPLE = ROOT / "examples" / "slots.py"
-VARIATIONAL = ROOT / "examples" / "variational.py"
 FAULTS = {
     "shapes": ("WideSummary", "summary is .*128.* but must be"),
     "repeatability": ("Noisy", "self.training"),

@@ -2,21 +2,17 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from support import small_model
+from support.models import (
+    split_of,
+)
 
 from onevector.config.schema import TrainConfig
 from onevector.data.batches import make_batch, with_sampled_softmax
-from onevector.data.prepared import INDEX, Split
 from onevector.data.sampler import BucketBatchSampler, cut_batches
 from onevector.data.tokenizer import END, PAD, START
 from onevector.training.datamodule import as_tensors
 
 SIZES = st.lists(st.tuples(st.integers(1, 70), st.integers(1, 70)), min_size=1, max_size=60)
-
-
-def split_of(sizes, vocabulary=30):
-    starts = np.cumsum([0] + [source + target for source, target in sizes])
-    index = np.array([(start, s, t, s) for start, (s, t) in zip(starts, sizes, strict=False)], INDEX)
-    return Split(index, np.random.default_rng(0).integers(4, vocabulary, starts[-1]).astype("<u2"))
 
 
 @given(SIZES, st.integers(1, 400))

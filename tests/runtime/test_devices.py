@@ -19,7 +19,7 @@ from support import (
     write,
     write_pairs,
 )
-from test_interruptions import kill_when
+from support.signals import kill_when
 
 import onevector
 from onevector import OnevectorError

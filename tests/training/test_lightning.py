@@ -9,7 +9,7 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from support import ATTENTION, write
-from test_encoders import VARIATIONAL
+from support.models import VARIATIONAL
 
 import onevector
 from onevector import OnevectorError

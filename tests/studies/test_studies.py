@@ -8,15 +8,14 @@ import numpy as np
 import pytest
 import torch
 from support import component, small_model
-from test_scoring import REFERENCES, summary
+from support.scores import REFERENCES, summary
 from torch import nn
 
 from onevector import Encoded, Encoder
 from onevector.config.schema import Study
+from onevector.evaluation.studies import Joined, PathLength
 from onevector.report.sections import file_names, sections
 from onevector.report.sections.cost import slope
-from onevector.report.sections.joined import Joined
-from onevector.report.sections.path import PathLength
 from onevector.report.style import make_figure, styling
 from onevector.studies import cost, joined, loss, path, probe
 

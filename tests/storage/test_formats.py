@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.torch
-from support import ATTENTION, read_results, stage, write
+from support import ATTENTION, ROOT, read_results, stage, write
 
 import onevector
 from onevector import OnevectorError
@@ -20,9 +20,7 @@ from onevector.training import checkpoints
 MODEL = Path("run", ATTENTION)
 
 
-@pytest.fixture(
-    autouse=True, params=sorted(Path(__file__).with_name("frozen").glob("format-?")), ids=lambda path: path.name
-)
+@pytest.fixture(autouse=True, params=sorted((ROOT / "tests/frozen").glob("format-?")), ids=lambda path: path.name)
 def frozen(request, tmp_path):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
 

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import torch
 from support import ENCODERS, small_model
-from test_batches import split_of
+from support.models import (
+    DECODERS,
+    split_of,
+)
 from torch import nn
 from torch.testing import assert_close
 
@@ -13,21 +16,6 @@ from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, START
 from onevector.inference.search import ModelStepper
 from onevector.training.datamodule import as_tensors
-
-DECODERS = [
-    {"attention": attention, "decoder": decoder, "input_feeding": feeding, "position_prior": True}
-    for attention in ("none", "dot", "additive")
-    for decoder in ("lstm", "gru")
-    for feeding in (False, True)
-] + [
-    {"attention": "dot", "maxout": 5, "decoder_size": 10, "input_feeding": True},
-    {"attention": "dot", "memory": {"name": "fixed", "slots": 3}, "position_prior": True},
-    {"attention": "additive", "memory": {"name": "growing", "stride": 2}, "position_prior": True},
-]
-
-
-def batch_of(*sizes):
-    return as_tensors(make_batch(split_of(sizes), np.arange(len(sizes))))
 
 
 @pytest.mark.parametrize("attention", ["none", "dot", "additive"])

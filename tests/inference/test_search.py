@@ -3,38 +3,25 @@ import itertools
 import pytest
 import torch
 from support import ENCODERS, small_model
+from support.models import (
+    SHORT,
+    TOKENIZER,
+    lively_model,
+    translator,
+)
 from torch.testing import assert_close
 
 from onevector import OnevectorError
 from onevector.acceleration import Searcher
-from onevector.config.schema import TokenizerConfig
-from onevector.data.sources.generated import generate
-from onevector.data.tokenizer import END, START, UNKNOWN, Tokenizer
+from onevector.data.tokenizer import END, START, UNKNOWN
 from onevector.inference.search import ModelStepper, beam_search, output_cap
 from onevector.inference.translator import Translator
-
-PAIRS = list(generate(200))
-# An untrained model rambles, and over hundreds of tokens rounding alone would break its near ties.
-SHORT = [source[: 3 + i % 8 * 4] for i, (source, _) in enumerate(PAIRS)]
-TOKENIZER = Tokenizer.learn(PAIRS, TokenizerConfig(size=60))
 
 
 @pytest.fixture(autouse=True)
 def no_gradients():
     with torch.no_grad():
         yield
-
-
-def lively_model(vocabulary, **settings):
-    """An untrained model whose outputs vary in content and length."""
-    model = small_model(vocabulary, **settings)
-    for parameter in model.parameters():
-        parameter.data.normal_(std=0.7)
-    return model
-
-
-def translator(**settings):
-    return Translator(lively_model(len(TOKENIZER.target), **settings), TOKENIZER)
 
 
 def rescore(model, source, tokens, penalty=1.0):

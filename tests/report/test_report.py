@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from support import lines, write
-from test_scoring import REFERENCES, SOURCES, score, spoil, summary
+from support.scores import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
 from onevector.commands.report import redraw

@@ -14,7 +14,7 @@ from onevector.pipeline.stages import run_stage
 from onevector.registry.build import build_model
 from onevector.registry.lookup import Component
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "onevector"]
 ENCODERS = list(BUILT_IN["encoder"])
 ATTENTION = "models/attention/seed-1"

@@ -8,9 +8,7 @@ import lightning
 import pytest
 import torch
 from support import ATTENTION, small_model, stage
-from test_models import batch_of
-from test_search import lively_model
-from test_simulated_cuda import KINDS, label
+from support.models import KINDS, batch_of, label, lively_model
 
 import onevector
 from onevector.acceleration import for_search, for_training

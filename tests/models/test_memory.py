@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import ROOT, cli, component, small_model, stage, write
-from test_search import TOKENIZER, translator
+from support.models import TOKENIZER, translator
 from torch.testing import assert_close
 
 import onevector

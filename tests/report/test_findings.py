@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from test_scoring import REFERENCES, spoil, summary
+from support.scores import REFERENCES, spoil, summary
 
 from onevector.evaluation.results import Training
 from onevector.report.descriptions import descriptions

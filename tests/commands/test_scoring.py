@@ -1,5 +1,4 @@
 import codecs
-import random
 import shutil
 import subprocess
 import sys
@@ -12,36 +11,14 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 from support import cli, lines, read_results, refusal, write
+from support.scores import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
 from onevector import OnevectorError
-from onevector.config.schema import ScoreConfig
-from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.buckets import buckets_of
-from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
-from onevector.evaluation.summary import summarise
 from onevector.report.findings import caveats, findings
-
-SOURCES, REFERENCES = map(list, zip(*generate(400), strict=True))
-
-
-def spoil(sentences, chance, seed=0):
-    rng = random.Random(seed)
-    return [" ".join("x" if rng.random() < chance(s) else word for word in s.split()) for s in sentences]
-
-
-def score(sources=SOURCES, references=REFERENCES, options=None, **outputs):
-    files = {name: write(f"{name}.out", lines(text)) for name, text in outputs.items()}
-    return onevector.score(write("src", lines(sources)), write("ref", lines(references)), files, **options or {})
-
-
-def summary(seeds=(), sources=SOURCES, references=REFERENCES, capped=None, **outputs):
-    builder = CountsBuilder(sources, [references], "words", "13a")
-    for name, texts in outputs.items():
-        builder.add(name, texts, [capped] * len(texts), seeds)
-    return summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60], short=(1, 20), long=(41, 60)))
 
 
 def assert_buckets_equal_sacrebleu(system, sources, references, outputs, *more):

@@ -2,9 +2,15 @@
 
 import pytest
 import torch
-from support import ENCODERS, ROOT, small_model
-from test_models import DECODERS, batch_of
-from test_search import SHORT, TOKENIZER, lively_model
+from support import small_model
+from support.models import (
+    KINDS,
+    SHORT,
+    TOKENIZER,
+    batch_of,
+    label,
+    lively_model,
+)
 
 import onevector
 from onevector import studies
@@ -19,14 +25,7 @@ from onevector.storage.model_folder import ModelMetadata
 from onevector.studies.context import StudyContext
 from onevector.training.datamodule import to_device
 
-KINDS = DECODERS + [{"encoder": {"name": name}, "attention": "dot"} for name in ENCODERS[1:]]
-KINDS += [{"encoder": {"name": f"{ROOT}/examples/{name}"}} for name in ("slots.py:Slots", "variational.py:Variational")]
-KINDS += [{"attention": "dot", "memory": {"name": f"{ROOT}/examples/queries.py:Queries"}}]
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the tests marked gpu use the real one")
-
-
-def label(settings):
-    return str(settings).replace(str(ROOT), "")
 
 
 def test_the_simulation_refuses_mixed_devices_and_counts_waits():
