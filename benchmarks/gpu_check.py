@@ -51,19 +51,17 @@ def gpu_tests(log: Path, seconds: float) -> str:
 
 
 def measurements(settings: list[str], device: str, work: Path, seconds: float) -> Iterator[list[str]]:
-    def speed(*more: str) -> dict[str, float]:
+    def speed() -> dict[str, float]:
         steps = f"train.steps={3 * REPORT_EVERY}", "train.curriculum=null"
-        system = loading.load(loading.find("europarl-gpu"), [*settings, *steps, *more]).models["attention"]
+        system = loading.load(loading.find("europarl-gpu"), [*settings, *steps]).models["attention"]
         with computing(core_count()):
             return timed_training(system, prepared, work, "speed")
 
     experiment = loading.load(loading.find("europarl-gpu"), settings)
     prepared = prepare(experiment.data, no_progress)
-    # In turns, and the best of each: the first run in a process pays for warming up.
-    rounds, peak = [(speed(), speed("train.fast_path=false")) for _ in range(2)], matmul_rate(device)
-    fast, plain = (max(side, key=lambda run: run["tokens_a_second"]) for side in zip(*rounds, strict=True))
+    # The better of two: the first run in a process pays for warming up.
+    fast, peak = max(speed(), speed(), key=lambda run: run["tokens_a_second"]), matmul_rate(device)
     yield ["Target tokens a second, with attention", f"{fast['tokens_a_second']:,.0f}"]
-    yield ["The same without the fast path", f"{plain['tokens_a_second']:,.0f}"]
     yield [
         "Share of the matrix-product rate",
         f"{fast['operations_a_second'] / peak:.0%} of {peak / 1e12:,.2f} TFLOP/s",

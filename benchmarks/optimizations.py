@@ -8,64 +8,85 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 
 from onevector.runtime.devices import tune_memory
 
-STEPS, SEARCHES, SENTENCES = 60, 12, 96
-EXACT = ["projected step", "token table", "grouped top-k"]
-# The optimisation, the work that it is timed on, and any other that it builds on.
+STEPS, SEARCHES, SENTENCES = 60, 6, 96
+FULL_SOFTMAX = "europarl train.sampled_softmax=null"
+# The optimisation, and the work that it is timed on. All the others stay on.
 CASES = [
-    ("projected LSTM", "europarl", []),
-    ("chunked loss", "europarl train.sampled_softmax=null", []),
-    ("projected step", "europarl model.input_feeding=true", []),
-    ("memory reuse", "europarl train.sampled_softmax=null", ["projected LSTM", "chunked loss", "oneDNN products"]),
-    ("projected step", "search", []),
-    ("token table", "search", ["projected step"]),
-    ("grouped top-k", "search", ["projected step", "token table", "int8", "pooled normaliser"]),
-    ("oneDNN products", "search", EXACT),
-    ("int8", "search", [*EXACT, "oneDNN products"]),
-    ("pooled normaliser", "search", [*EXACT, "int8"]),
+    ("the whole fast path", "europarl"),
+    ("recurrence", "europarl"),
+    ("rows", "europarl"),
+    ("loss", FULL_SOFTMAX),
+    ("recurrence", "europarl model.input_feeding=true"),
+    ("memory reuse", FULL_SOFTMAX),
+    ("the whole fast path", "search"),
+    ("recurrence", "search"),
+    ("oneDNN products", "search"),
+    ("top-k", "approximate"),
+    ("int8", "approximate"),
+    ("pooled normaliser", "approximate"),
 ]
 
 
 def gains(data: str) -> Iterator[list[str]]:
-    def start(work: str, use: list[str]) -> subprocess.Popen:
+    def start(work: str, without: str) -> subprocess.Popen:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        return subprocess.Popen([sys.executable, __file__, data, work, *use], **pipes)
+        return subprocess.Popen([sys.executable, __file__, data, work, without], **pipes)
 
     def turn(process: subprocess.Popen) -> float:
         print(file=process.stdin, flush=True)
         return float(process.stdout.readline())
 
-    for name, work, base in CASES:
-        with start(work, base) as off, start(work, [*base, name]) as on:
-            turns = [(turn(off), turn(on)) for _ in range(SEARCHES if work == "search" else STEPS)][1:]
+    for name, work in CASES:
+        with start(work, name) as off, start(work, "") as on:
+            turns = [(turn(off), turn(on)) for _ in range(STEPS if work.startswith("europarl") else SEARCHES)][1:]
         without, with_it = (sum(side) / len(turns) for side in zip(*turns, strict=True))
         yield [f"{name}, on {work}", f"{with_it:.3f} s", f"{without:.3f} s without", f"{without / with_it:.2f} times"]
 
 
-def _set_up(data: str, work: str, use: list[str]) -> Callable[[], object]:
-    if "memory reuse" in use:
+def _switch_off(name: str) -> None:
+    module, attribute, value = {
+        "recurrence": ("recurrence", "is_fast", lambda _: False),
+        "rows": ("rows", "is_fast", lambda _: False),
+        "loss": ("loss", "is_fast", lambda _: False),
+        "oneDNN products": ("linear", "USE_ONEDNN", False),
+        "top-k": ("vocabulary", "is_fast", lambda _: False),
+        "int8": ("linear", "is_approximate", lambda _: False),
+        "pooled normaliser": ("vocabulary", "is_approximate", lambda _: False),
+    }[name]
+    setattr(import_module(f"onevector.models.ops.{module}"), attribute, value)
+
+
+def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
+    if without != "memory reuse":
         tune_memory()
     import torch
 
+    import onevector
     from onevector.config import loading
     from onevector.data.prepare import prepare
-    from onevector.models.ops import products
     from onevector.runtime.progress import no_progress
 
     torch.manual_seed(1)
     torch.set_num_threads(1)
-    products.USE_ONEDNN &= "oneDNN products" in use
-    name, *overrides = work.replace("search", "europarl").split()
-    experiment = loading.load(loading.find(name), [f"data.path={data}", *overrides])
-    prepared = prepare(experiment.data, no_progress)
-    return _search(prepared, use) if work == "search" else _training(experiment.models["attention"], prepared, use)
+    if without not in ("", "memory reuse", "the whole fast path"):
+        _switch_off(without)
+    experiment = loading.load(loading.find("europarl"), [f"data.path={data}", *work.split()[1:]])
+    prepared, fast = prepare(experiment.data, no_progress), without != "the whole fast path"
+    if work.startswith("europarl"):
+        return _training(experiment.models["attention"], prepared, fast)
+    # With the shipped attention model, on validation sentences of every length.
+    sources = [source for source, _ in prepared.sentences("validation")]
+    search = onevector.load("en-fr/attention", device="cpu", fast_path=fast).search
+    return partial(search, sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=work == "approximate")
 
 
-def _training(system, prepared, use: list[str]) -> Callable[[], None]:
+def _training(system, prepared, fast: bool) -> Callable[[], None]:
     """Whole steps, spread over the run."""
-    from onevector import acceleration
+    from onevector.models import ops
     from onevector.registry.build import build_model
     from onevector.training.datamodule import TranslationDataModule, as_tensors
     from onevector.training.module import make_optimizer
@@ -78,26 +99,16 @@ def _training(system, prepared, use: list[str]) -> Callable[[], None]:
     def step() -> None:
         batch = next(batches)
         optimizer.zero_grad()
-        (acceleration.for_training(model, use).loss(batch) / batch.step_tokens).backward()
+        with ops.fast_path(fast):
+            loss = model.loss(batch)
+        (loss / batch.step_tokens).backward()
         optimizer.step()
 
     return step
 
 
-def _search(prepared, use: list[str]) -> Callable[[], object]:
-    """With the shipped attention model, on validation sentences of every length."""
-    import onevector
-    from onevector import acceleration
-
-    acceleration.for_search = partial(acceleration.for_search, use=use)
-    sources = [source for source, _ in prepared.sentences("validation")]
-    translator = onevector.load("en-fr/attention", device="cpu")
-    # With none of its parts in use, approximate search is exact.
-    return partial(translator.search, sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=True)
-
-
 if __name__ == "__main__":
-    work = _set_up(sys.argv[1], sys.argv[2], sys.argv[3:])
+    work = _set_up(*sys.argv[1:])
     for _ in sys.stdin:
         start = time.perf_counter()
         work()

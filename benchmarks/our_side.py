@@ -11,7 +11,7 @@ import onevector
 from onevector.config.schema import Experiment, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
-from onevector.models.ops.products import linear
+from onevector.models.ops.linear import product
 from onevector.pipeline.blueprint import blueprints_of
 from onevector.pipeline.jobs import jobs_of
 from onevector.runtime.devices import now, pick_precision
@@ -37,7 +37,7 @@ def matmul_rate(device: str) -> float:
     """The best operations a second on large square matrices, by either library, in the precision that training uses."""
     size, dtype = 8192 if device == "cuda" else 2048, _DTYPES[pick_precision("auto", torch.device(device))]
     matrix, seconds = torch.randn(size, size, device=device, dtype=dtype), []
-    for multiply in [torch.matmul, linear] * 5:
+    for multiply in [torch.matmul, product if device == "cpu" else torch.matmul] * 5:
         start = now()
         multiply(matrix, matrix)
         seconds.append(now() - start)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from support import ROOT, read_results, write
 
 from onevector.config import loading
+from onevector.config.components import KINDS
 from onevector.config.schema import HARDWARE_KEYS, Experiment
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results
@@ -76,7 +77,7 @@ def keys_of(section):
     for name, field in section.model_fields.items():
         kinds = [field.annotation, *getattr(field.annotation, "__args__", [])]
         nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
-        yield from keys_of(nested[0]) if nested and name not in ("models", "encoder", "memory") else [name]
+        yield from keys_of(nested[0]) if nested and name not in ("models", *KINDS) else [name]
 
 
 def test_every_config_key_is_documented():
@@ -138,3 +139,16 @@ def test_the_page_from_an_idea_to_a_figure_works_at_a_small_size(monkeypatch):
     )
     assert list(read_results("paper")["systems"]) == ["Full", "8 slots", "2 slots", "copy"]
     assert list(read_results("joined")["systems"]["fixed-2"]["seeds"]) == ["1", "2", "3"]
+
+
+def test_the_page_on_parts_works_at_a_small_size(monkeypatch):
+    for name, code in zip(["slots", "drop_tokens", "top_k", "conv_decoder"], blocks("parts.md", "python"), strict=True):
+        assert code == (ROOT / f"examples/{name}.py").read_text() and len(code.splitlines()) < 40
+        write(f"{name}.py", code)
+    quick = " train.steps=5 data.max_pairs=100 evaluate.beam=1 train.workers=1 train.threads=1 train.max_length=9"
+    script = "".join(blocks("parts.md", "sh")).replace("run demo", f"run demo{quick} 'data.held_out.buckets=[9]'")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    process = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert list(read_results("runs/demo")["systems"]) == ["single-vector", "attention", "slots"]
+    assert process.stderr.count("Already trained") == 2 and len(read_results("runs/parts")["systems"]) == 8

@@ -7,15 +7,20 @@ from onevector.api import build, load, plot, run, score
 from onevector.errors import OnevectorError
 
 if TYPE_CHECKING:
+    from onevector.models.attention import Attention
+    from onevector.models.decoders.base import Decoder, DecoderOutput
     from onevector.models.encoders.base import Encoded, Encoder
     from onevector.models.memory import Memory, MemoryOutput
     from onevector.training.module import TranslationModule
 
-__all__ = ["Encoded", "Encoder", "Memory", "MemoryOutput", "OnevectorError", "TranslationModule"]
-__all__ += ["build", "load", "plot", "run", "score"]
+__all__ = ["Attention", "Decoder", "DecoderOutput", "Encoded", "Encoder", "Memory", "MemoryOutput"]
+__all__ += ["OnevectorError", "TranslationModule", "build", "load", "plot", "run", "score"]
 
 # These need torch, which `--help`, `score` and `report` do without.
 _LAZY = {
+    "Attention": "models.attention",
+    "Decoder": "models.decoders.base",
+    "DecoderOutput": "models.decoders.base",
     "Encoded": "models.encoders.base",
     "Encoder": "models.encoders.base",
     "Memory": "models.memory",

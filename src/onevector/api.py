@@ -67,7 +67,7 @@ def load(
     device: str = "auto",
     fast_path: bool = True,
 ) -> "Translator":
-    """Open a trained or shipped model. One with an encoder or memory from a file or module needs `trust_code`."""
+    """Open a trained or shipped model. One with a part from a file or module needs `trust_code`."""
     from onevector.data.tokenizer import Tokenizer
     from onevector.storage.model_folder import ModelMetadata, find_model
 

@@ -16,7 +16,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from onevector.errors import OnevectorError
+from onevector.errors import OnevectorError, suggest
 
 if TYPE_CHECKING:
     from onevector.evaluation.results import Results
@@ -47,7 +47,7 @@ class _Command(TyperCommand):
 
 command = partial(app.command, cls=_Command)
 
-TrustCode = Annotated[bool, Option("--trust-code", help="Run the custom encoder or memory that a model names.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run the code of a model's custom parts.")]
 Buckets = Annotated[str | None, Option(help="Upper edges: 10,20,30 means 1-10, 11-20, 21-30, 31+.")]
 Short = Annotated[str | None, Option(help="The short range of retention, such as 1-20.")]
 Long = Annotated[str | None, Option(help="The long range of retention, such as 51-80 or 41+.")]
@@ -229,21 +229,26 @@ def score(
     _close_with(score_texts(source, reference, files, out, length_unit, settings), out)
 
 
-@command("check-encoder")
-def check_encoder(
+@command("check-encoder", hidden=True)
+@command()
+def check(
     spec: Annotated[str, Argument(metavar="SPEC", help="A built-in's name, file.py:Class or pkg.module:Class.")],
     options: Annotated[list[str] | None, Argument(metavar="[option=value]...", help="Its options.")] = None,
+    kind: Annotated[str | None, Option(help="For a name that two kinds share: --kind decoder.")] = None,
 ) -> None:
-    """Check an encoder or a memory against its interface, and say what is wrong with it."""
+    """Check an encoder, memory, attention or decoder against its interface, and say what is wrong with it."""
+    from onevector.config.components import KINDS
     from onevector.config.loading import apply_overrides
     from onevector.config.schema import ComponentConfig
-    from onevector.registry.checks import run_checks
+    from onevector.registry.checking import run_checks
     from onevector.registry.lookup import Component, kind_of
 
+    if kind is not None and kind not in KINDS:
+        raise OnevectorError(f"--kind is '{kind}'. {suggest(kind, KINDS)}")
     settings: dict[str, Any] = {}
     apply_overrides(settings, options or [])
     failed = []
-    for name, problem in run_checks(Component(kind_of(spec), ComponentConfig(**settings | {"name": spec}))):
+    for name, problem in run_checks(Component(kind or kind_of(spec), ComponentConfig(**settings | {"name": spec}))):
         print(f"FAIL  {name}: {problem}" if problem else f"ok    {name}", flush=True)
         failed += [name] if problem else []
     if failed:

@@ -12,7 +12,6 @@ from support.models import (
 from torch.testing import assert_close
 
 from onevector import OnevectorError
-from onevector.acceleration import Searcher
 from onevector.data.tokenizer import END, START, UNKNOWN
 from onevector.inference.search import ModelStepper, beam_search, output_cap
 from onevector.inference.translator import Translator
@@ -35,7 +34,7 @@ def test_a_wide_beam_equals_exhaustive_search(penalty, feeding):
     model = lively_model(6, attention="dot", input_feeding=feeding)
     candidates = [list(tokens) for size in range(5) for tokens in itertools.product([UNKNOWN, 4, 5], repeat=size)]
     for source in torch.randint(4, 6, (3, 1, 4)):
-        (found,) = beam_search(ModelStepper(Searcher(model), source), torch.tensor([4]), 200, penalty)
+        (found,) = beam_search(ModelStepper(model, source), torch.tensor([4]), 200, penalty)
         assert found.tokens == max(candidates, key=lambda tokens: rescore(model, source, tokens, penalty))
         assert found.score == pytest.approx(rescore(model, source, found.tokens, penalty), abs=1e-4)
 
@@ -45,7 +44,7 @@ def test_width_one_is_greedy():
     while len(tokens) <= 10 and tokens[-1] != END:
         logits = model(source, torch.tensor([tokens]))[0, -1]
         tokens.append(max([UNKNOWN, *range(END, 12)], key=lambda token: logits[token]))
-    (found,) = beam_search(ModelStepper(Searcher(model), source), torch.tensor([10]), 1)
+    (found,) = beam_search(ModelStepper(model, source), torch.tensor([10]), 1)
     assert found.tokens == [token for token in tokens[1:] if token != END]
 
 
@@ -64,7 +63,7 @@ def test_the_attention_map_is_the_winners():
     layer.register_forward_hook(lambda _, __, output: seen.append(output[1]))
     winner = model.search([sentence], 5)[0].tokens
     seen.clear()
-    stepper = ModelStepper(Searcher(model.model), torch.tensor([[*TOKENIZER.source.encode([sentence])[0], END]]))
+    stepper = ModelStepper(model.model, torch.tensor([[*TOKENIZER.source.encode([sentence])[0], END]]))
     for step, token in enumerate([START, *winner]):
         stepper.advance(torch.tensor([[token]]), step)
     assert found.translation == TOKENIZER.target.decode(winner)
@@ -73,8 +72,6 @@ def test_the_attention_map_is_the_winners():
 
 
 class Copier:
-    top_k = torch.topk
-
     def __init__(self, script):
         self.script = script
 

@@ -1,12 +1,11 @@
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
-from support import ENCODERS, ROOT, cli, component, read_results, refusal, stage, weights_of, write
+from support import ENCODERS, ROOT, cli, component, refusal, stage, weights_of, write
 from support.models import (
     VARIATIONAL,
 )
@@ -15,21 +14,21 @@ from torch.testing import assert_close
 import onevector
 from onevector import OnevectorError
 from onevector.pipeline.jobs import Job
-from onevector.registry.checks import CHECKS, run_checks
+from onevector.registry.checking import checks_for, run_checks
 from onevector.storage.model_folder import ModelMetadata
 
-BROKEN = ROOT / "tests/support/broken_encoders.py"
+BROKEN = ROOT / "tests/support/broken_parts.py"
 EXAMPLE = ROOT / "examples" / "slots.py"
 FAULTS = {
     "shapes": ("WideSummary", "summary is .*128.* but must be"),
     "repeatability": ("Noisy", "self.training"),
     "padding": ("ReadsPadding", "Use the mask"),
     "the rest of the batch": ("ReadsOtherSentences", "batch normalisation"),
-    "one token": ("NeedsTwoTokens", r"broken_encoders.py, line \d+"),
+    "one token": ("NeedsTwoTokens", r"broken_parts.py, line \d+"),
     "500 tokens": ("FixedPositions", "table of positions"),
     "gradients": ("UnusedLayer", "spare.weight"),
     "save and load": ("LayersInAList", "ModuleList"),
-    "GPU": ("ArangeOnTheHost", r"broken_encoders.py, line \d+.*device=mask.device"),
+    "GPU": ("ArangeOnTheHost", r"broken_parts.py, line \d+.*device=mask.device"),
     "training": ("CannotLearn", "barely tells"),
 }
 
@@ -55,10 +54,10 @@ def build(name, **options):
     ids=lambda config: " ".join(map(str, config.values()))[-20:],
 )
 def test_sound_encoders_pass_every_check(config):
-    assert dict(run_checks(component(**config))) == dict.fromkeys(CHECKS)
+    assert dict(run_checks(component(**config))) == dict.fromkeys(checks_for("encoder"))
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("check", checks_for("encoder"))
 def test_each_check_catches_its_fault_and_no_other(check):
     name, cause = FAULTS[check]
     problems = {key: text for key, text in run_checks(component(f"{BROKEN}:{name}")) if text}
@@ -139,24 +138,6 @@ def test_a_model_dir_runs_its_code_only_when_trusted(tiny):
         onevector.load(folder)
     assert not Path("ran").exists()
     assert len(onevector.load(folder, trust_code=True).translate(["the dog sees the cat"])) == 1
-
-
-def test_the_commands_of_the_docs_page_work(monkeypatch):
-    page = (ROOT / "docs" / "encoders.md").read_text()
-    code = re.search(r"```python\n(.*?)```", page, re.S)[1]
-    assert code == EXAMPLE.read_text() and len(code.splitlines()) < 40
-    write("slots.py", code)
-    assert (
-        write("queries.py", re.findall(r"```python\n(.*?)```", page, re.S)[1]).read_text()
-        == EXAMPLE.with_name("queries.py").read_text()
-    )
-    quick = " train.steps=5 data.max_pairs=300 evaluate.beam=1 train.workers=1 train.threads=1"
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("run demo", "run demo" + quick)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    process = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    assert list(read_results("runs/demo")["systems"]) == ["single-vector", "attention", "slots"]
-    assert process.stderr.count("Already trained") == 2 and Path("runs/queries/figures/memory.svg").exists()
 
 
 def test_an_encoder_that_takes_ids_goes_through_every_stage_and_study(tiny, monkeypatch):

@@ -12,16 +12,20 @@ from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
+from onevector.config.components import KINDS
 from onevector.data.tokenizer import END, START
-from onevector.registry.checks import CHECKS, run_checks
+from onevector.evaluation.examples import Examples
+from onevector.registry.checking import checks_for, run_checks
 
 QUERIES = ROOT / "examples" / "queries.py"
+DROPS = ROOT / "examples" / "drop_tokens.py"
+BROKEN = ROOT / "tests/support/broken_parts.py"
 STATES = torch.arange(7.0).expand(2, -1)[..., None]  # each state is its own position
 MASK = torch.arange(7) < torch.tensor([[7], [2]])
 
 
 def slots_of(name, **options):
-    values, mask, positions = component(name, "memory", **options).build(1, 1)(STATES, MASK)
+    values, mask, positions = component(name, "memory", **options).build(1)(STATES, MASK)
     assert_close(values[..., 0][mask], positions[mask])
     return [row[used].tolist() for row, used in zip(positions, mask, strict=True)]
 
@@ -58,9 +62,11 @@ def test_the_attention_map_spreads_a_slot_over_its_tokens():
     np.testing.assert_allclose(found.weights, slots[:, slot] / np.bincount(slot)[slot], atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["full", "fixed", "growing", f"{QUERIES}:Queries"], ids=lambda name: name[-7:])
+@pytest.mark.parametrize(
+    "name", [*KINDS["memory"].built_in, f"{QUERIES}:Queries", f"{DROPS}:DropTokens"], ids=lambda name: name[-7:]
+)
 def test_sound_memories_pass_every_check(name):
-    assert dict(run_checks(component(name, "memory"))) == dict.fromkeys(CHECKS)
+    assert dict(run_checks(component(name, "memory"))) == dict.fromkeys(checks_for("memory"))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +87,7 @@ def test_a_memorys_fault_is_named(right, wrong, check, cause):
 
 def test_the_command_checks_a_memory_and_the_example_is_short():
     process = cli("check-encoder", f"{QUERIES}:Queries", "slots=3")
-    assert process.returncode == 0 and process.stdout.count(b"ok  ") == len(CHECKS)
+    assert process.returncode == 0 and process.stdout.count(b"ok  ") == len(checks_for("memory"))
     assert len(QUERIES.read_text().splitlines()) < 40
 
 
@@ -112,3 +118,53 @@ def test_a_users_memory_is_stored_watched_trusted_and_measured(tiny):
 def test_an_encoder_is_no_memory():
     with pytest.raises(OnevectorError, match="no memory named 'Slots'.*onevector.Memory"):
         component(f"{ROOT}/examples/slots.py:Slots", "memory")
+
+
+def test_size_is_counted_from_what_the_decoder_is_given(tiny):
+    models = {
+        "thin": "{summary_size: 5}",
+        "narrow": "{attention: dot, summary_size: 0, memory: {name: fixed, slots: 3, size: 4}}",
+        "matrix": "{attention: linear, memory: {name: matrix, keys: 6, values: 5}}",
+        "many": "{attention: dot, memory: {name: fixed, slots: 256}}",
+        "drops": f"{{attention: dot, memory: '{DROPS}:DropTokens'}}",
+    }
+    results = stage("run", tiny, f"models={{{', '.join(f'{name}: {entry}' for name, entry in models.items())}}}")
+    thin, narrow, matrix, many, drops = (system.buckets[2] for system in results.systems.values())
+    assert (thin.readable, narrow.readable, matrix.readable) == (5, 12, 16 + 30)
+    assert many.readable == pytest.approx(16 * (1 + many.tokens))
+    assert drops.slots == pytest.approx(drops.tokens / 2, abs=0.5) and drops.readable == 16 * (1 + drops.slots)
+    assert [system.most_slots for system in results.systems.values()] == [0, 3, 6, 256, None]
+    assert [system.settings["model.position_prior"] for system in results.systems.values()][1:3] == [True, False]
+    assert onevector.load("run/models/thin/seed-1").encode(["the dog"]).shape == (1, 5)
+
+
+def run_with(name, tiny, *more):
+    return stage("run", tiny, f"models={{mine: {{attention: dot, memory: '{BROKEN}:{name}'}}}}", *more)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("KeepsPadding", "padding a sentence changes"), ("NanWhenLong", r"at a length of 3\d, values holds NaN")],
+)
+def test_a_memory_that_would_draw_a_false_curve_is_refused_before_training(name, message, tiny):
+    with pytest.raises(OnevectorError, match=f"The memory .*:{name} does not work: {message}"):
+        run_with(name, tiny, "train.max_length=12")
+    assert not Path("run/models").exists()
+
+
+@pytest.mark.parametrize(("name", "has_map"), [("Detached", False), ("Limited", True)])
+def test_an_odd_but_correct_memory_gets_its_report(name, has_map, tiny):
+    assert run_with(name, tiny).systems["mine"].most_slots is None
+    assert bool(Examples.load(Path("run")).examples[0].attention) == has_map and Path("run/report.html").exists()
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("NanWhenLong", r"the memory .*NanWhenLong gives NaN .* of 99 words"), ("Limited", "raises ValueError.*line")],
+)
+def test_a_failure_in_search_names_the_model_and_never_gives_an_empty_output(name, message, fast):
+    model = translator(attention="dot", memory=f"{BROKEN}:{name}")
+    model.name, model.fast_path = "runs/mine", fast
+    with pytest.raises(OnevectorError, match=f"runs/mine:? {message}"):
+        model.translate(["the dog", "the " * 99])

@@ -1,16 +1,17 @@
-"""The fast path against the plain model."""
+"""The fast functions against the plain ones."""
+
+import sys
 
 import pytest
 import torch
 from support import small_model
-from support.models import DECODERS, batch_of
+from support.models import DECODERS, batch_of, label
 from torch import nn
 from torch.testing import assert_close
 
-from onevector.acceleration import Searcher, for_search, for_training
-from onevector.acceleration.vocabulary import grouped_top_k, pooled_log_softmax
 from onevector.inference.search import ModelStepper
-from onevector.models.ops import int8, products
+from onevector.models import ops
+from onevector.models.ops import int8, loss
 from onevector.models.ops.precision import safe_recurrences, without_tf32
 
 KINDS = DECODERS + [
@@ -22,51 +23,82 @@ KINDS = DECODERS + [
 BATCH = batch_of((3, 4), (9, 7), (1, 1), (9, 2))
 
 
-@pytest.fixture(params=[1, 2], ids=["one thread", "two threads"])
-def either_lstm(request, monkeypatch):
-    """The number of threads decides between our loop and torch's kernel."""
-    monkeypatch.setattr(torch, "get_num_threads", lambda: request.param)
-
-
-def loss_of(model):
+def loss_of(model, fast):
     torch.manual_seed(1)  # the same dropout
-    return model.loss(BATCH)
+    with ops.fast_path(fast):
+        return model.loss(BATCH)
 
 
-@pytest.mark.usefixtures("either_lstm")
-@pytest.mark.parametrize("onednn", [False, True])
-@pytest.mark.parametrize("settings", KINDS, ids=str)
-def test_training_has_the_plain_models_outputs_and_gradients(settings, onednn, monkeypatch):
-    if onednn and not torch.backends.mkldnn.is_available():
-        pytest.skip("needs oneDNN")
-    monkeypatch.setattr(products, "USE_ONEDNN", onednn)  # whatever this processor would choose
-    monkeypatch.setattr(products, "_WORTH_ONEDNN", 0)
-    model = small_model(**settings)
-    assert_close(
-        *(each(BATCH.source, BATCH.decoder_input) for each in (model, for_training(model))), atol=1e-4, rtol=1e-4
-    )
-    plain, fast = loss_of(model.train()), loss_of(for_training(model))
+def assert_equal_losses_and_gradients(model):
+    fast, plain = loss_of(model, True), loss_of(model, False)
     assert_close(fast, plain)
-    gradients = (torch.autograd.grad(loss, list(model.parameters()), allow_unused=True) for loss in (fast, plain))
+    gradients = (torch.autograd.grad(each, list(model.parameters()), allow_unused=True) for each in (fast, plain))
     assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
+@pytest.mark.parametrize(("threads", "onednn"), [(1, False), (1, True), (8, False)])
+@pytest.mark.parametrize("settings", KINDS, ids=label)
+def test_training_has_the_plain_outputs_and_gradients(settings, threads, onednn, monkeypatch):
+    if onednn and not torch.backends.mkldnn.is_available():
+        pytest.skip("needs oneDNN")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)  # which picks our loop or torch's kernel
+    monkeypatch.setattr(sys.modules["onevector.models.ops.linear"], "USE_ONEDNN", onednn)
+    monkeypatch.setattr(sys.modules["onevector.models.ops.linear"], "_WORTH_ONEDNN", 0)
+    model = small_model(**settings)
+    with ops.fast_path():
+        fast = model(BATCH.source, BATCH.decoder_input)
+    assert_close(fast, model(BATCH.source, BATCH.decoder_input), atol=1e-4, rtol=1e-4)
+    assert_equal_losses_and_gradients(model.train())
+
+
+def test_the_fast_path_really_leaves_torchs_lstm_out(monkeypatch):
+    monkeypatch.setattr(torch._VF, "lstm", lambda *_: 1 / 0)
+    assert loss_of(small_model(), True) > 0
+    with pytest.raises(ZeroDivisionError):
+        loss_of(small_model(), False)
+
+
+@pytest.mark.parametrize("squash", [lambda x: x, torch.tanh], ids=["logits", "squashed logits"])
+@pytest.mark.parametrize("rows", [1, 5, 17])
+def test_the_loss_and_its_gradients_add_up_over_chunks(rows, squash, monkeypatch):
+    monkeypatch.setattr(loss, "_CHUNK_LOGITS", 30 * rows)
+    model, sizes = small_model(attention="dot"), []
+    logits = model.logits
+    model.logits = lambda features: sizes.append(len(features)) or squash(logits(features))
+    assert_equal_losses_and_gradients(model)
+    assert sizes[0] == rows and sum(sizes) == 2 * len(BATCH.labels) > 2 * rows
+
+
+def test_the_gradient_reaches_a_learned_first_cell_and_comes_back_from_the_last():
+    layer, x, state = nn.LSTM(3, 4, batch_first=True), torch.randn(2, 5, 3), torch.randn(2, 2, 1, 4)
+    inputs, found = [x.requires_grad_(), state.requires_grad_(), *layer.parameters()], []
+    for fast in (False, True):
+        with ops.fast_path(fast):
+            outputs, (hidden, cell) = ops.recurrence(layer, x, state.unbind())
+        found.append(torch.autograd.grad(outputs.sin().sum() + (hidden * cell).sum(), inputs))
+    assert_close(*found)
+
+
+def test_embeddings_that_were_changed_in_place_are_not_looked_up_again():
+    model = small_model()
+    model.dropout.register_forward_hook(lambda _, __, x: x.mul_(torch.arange(x.shape[1])[:, None]))
+    assert_equal_losses_and_gradients(model)
+
+
+@pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
 @pytest.mark.parametrize("feeding", [False, True])
-@pytest.mark.usefixtures("either_lstm")
-def test_a_kept_graph_gives_the_same_gradient_again(feeding, wrap):
+def test_a_kept_graph_gives_the_same_gradient_again(feeding, fast):
     model = small_model(attention="dot", input_feeding=feeding)
-    loss = loss_of(wrap(model))
-    first = torch.autograd.grad(loss, list(model.parameters()), retain_graph=True)
-    torch.autograd.grad(loss, model.target_table.weight, retain_graph=True)
-    loss.backward()
+    summed = loss_of(model, fast)
+    first = torch.autograd.grad(summed, list(model.parameters()), retain_graph=True)
+    torch.autograd.grad(summed, model.target_table.weight, retain_graph=True)
+    summed.backward()
     assert_close([parameter.grad for parameter in model.parameters()], list(first))
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
+@pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
 @pytest.mark.parametrize("feeding", [False, True])
-@pytest.mark.usefixtures("either_lstm")
-def test_second_derivatives_match_finite_differences(feeding, wrap):
+def test_second_derivatives_match_finite_differences(feeding, fast):
     model = small_model(attention="dot", input_feeding=feeding).double()
     parameters = list(model.parameters())
     direction = [torch.randn_like(parameter) for parameter in parameters]
@@ -74,53 +106,68 @@ def test_second_derivatives_match_finite_differences(feeding, wrap):
     def gradient(nudge):
         for parameter, step in zip(parameters, direction, strict=True):
             parameter.data += nudge * step
-        return torch.autograd.grad(loss_of(wrap(model)), parameters, create_graph=not nudge)
+        return torch.autograd.grad(loss_of(model, fast), parameters, create_graph=not nudge)
 
     curvature = torch.autograd.grad(gradient(0), parameters, direction)
     expected = [(after - before) / 2e-7 for after, before in zip(gradient(1e-7), gradient(-2e-7), strict=True)]
     assert_close(list(curvature), expected, atol=1e-3, rtol=1e-3)
 
 
-def test_a_hooked_model_is_left_plain_and_no_model_is_changed():
-    model = small_model(attention="dot")
-    before = {name: set(vars(module)) for name, module in model.named_modules()}
-    assert for_training(model) is not model and for_search(model, 10**6)[0] is not model
-    assert {name: set(vars(module)) for name, module in model.named_modules()} == before
-    model.decoder.rnn.register_forward_hook(lambda *_: None)
-    assert for_training(model) is model and for_search(model, 10**6)[0] is model
-
-
-def log_probs(searcher):
-    stepper = ModelStepper(searcher, BATCH.source)
-    return torch.cat([stepper.advance(BATCH.decoder_input[:, [step]], step) for step in range(5)], 1)
-
-
-@pytest.mark.parametrize("rows", [1, 10**6], ids=["little work", "much work"])
-@pytest.mark.parametrize("settings", KINDS, ids=str)
 @torch.no_grad()
-def test_search_has_the_plain_models_probabilities(settings, rows):
+def log_probs(model, fast=False, approximate=False):
+    """With two hypotheses from the second step on, and one sentence fewer."""
+    with ops.fast_path(fast, approximate):
+        stepper, found = ModelStepper(model, BATCH.source), []
+        stepper.advance(BATCH.decoder_input[:, :1], 0)
+        stepper.select(torch.zeros(3, 2, dtype=torch.long), torch.tensor([0, 1, 3]))
+        for step in range(1, 5):
+            found.append(stepper.advance(BATCH.decoder_input[1:, step : step + 2], step))
+    return torch.cat(found, 1)
+
+
+@pytest.mark.parametrize("settings", KINDS, ids=label)
+def test_search_has_the_plain_probabilities(settings):
     model = small_model(**settings)
-    assert_close(log_probs(for_search(model, rows)), log_probs(Searcher(model)), atol=1e-4, rtol=1e-4)
+    assert_close(log_probs(model, fast=True), log_probs(model), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.skipif(not int8.is_available(), reason="needs AVX2")
-@pytest.mark.parametrize("settings", DECODERS[4:8], ids=str)
-@torch.no_grad()
+@pytest.mark.parametrize("settings", [*DECODERS[4:8], {"decoder": "transformer", "attention": "dot"}], ids=label)
 def test_approximate_search_is_close_but_not_equal(settings):
     model = small_model(**settings)
-    assert 1e-4 < (log_probs(for_search(model, 10**6, approximate=True)) - log_probs(Searcher(model))).abs().max() < 0.1
+    assert 1e-4 < (log_probs(model, approximate=True) - log_probs(model)).abs().max() < 0.1
+
+
+def test_without_torchs_private_int8_operators_approximate_search_multiplies_in_floats(monkeypatch):
+    monkeypatch.setattr(torch.ops, "onednn", None, raising=False)
+    monkeypatch.setattr(int8, "is_available", int8.is_available.__wrapped__)
+    model = small_model()
+    assert_close(log_probs(model, approximate=True), log_probs(model), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("size", [5, 64, 320, 5005])
 def test_narrowing_the_field_loses_no_continuation(size):
     x = torch.randn(50, size)
-    assert_close(grouped_top_k(x, 5), tuple(x.topk(5)))
+    with ops.fast_path():
+        assert_close(ops.top_k(x, 5), tuple(x.topk(5)))
 
 
 def test_the_pooled_normaliser_misses_little_of_a_peaked_distribution():
     logits = 4 * torch.randn(20, 3, 4003)
-    error = pooled_log_softmax(logits.clone()) - logits.log_softmax(-1)
+    with ops.fast_path(approximate=True):
+        error = ops.log_softmax(logits.clone()) - logits.log_softmax(-1)
     assert 0 < error.mean() < 0.03 and error.std(-1).max() < 1e-4
+
+
+def test_under_autocast_the_loss_and_an_input_feeding_state_are_float32(monkeypatch):
+    model, dtypes, cross_entropy = small_model(attention="dot", input_feeding=True), set(), nn.functional.cross_entropy
+    model.decoder.hidden_norm.register_forward_pre_hook(lambda _, given: dtypes.add(given[0].dtype))
+    monkeypatch.setattr(
+        nn.functional, "cross_entropy", lambda x, *rest, **more: dtypes.add(x.dtype) or cross_entropy(x, *rest, **more)
+    )
+    with torch.autocast("cpu", torch.bfloat16), safe_recurrences(model, "cpu"):
+        loss_of(model, True)
+    assert dtypes == {torch.float32}
 
 
 def test_a_users_recurrence_stays_in_float32_under_autocast():
@@ -132,7 +179,7 @@ def test_a_users_recurrence_stays_in_float32_under_autocast():
             torch.float32,
             torch.float32,
         )
-    assert "forward" not in vars(model[1])
+    assert not model[1]._forward_hooks and not model[1]._forward_pre_hooks
 
 
 def test_tf32_is_off_for_a_search_on_cuda_and_then_restored():

@@ -11,9 +11,9 @@ from support import ATTENTION, small_model, stage
 from support.models import KINDS, batch_of, label, lively_model
 
 import onevector
-from onevector.acceleration import for_search, for_training
 from onevector.data.sources.generated import generate
 from onevector.inference.search import ModelStepper, beam_search
+from onevector.models import ops
 from onevector.models.ops.precision import safe_recurrences, without_tf32
 from onevector.training.datamodule import to_device
 from onevector.training.fit import run_trainer
@@ -35,17 +35,17 @@ def waits():
             torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
+@pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
 @pytest.mark.parametrize("settings", KINDS, ids=label)
-def test_a_step_never_waits_and_has_the_cpus_gradients(settings, wrap, monkeypatch):
+def test_a_step_never_waits_and_has_the_cpus_gradients(settings, fast, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", torch.ones_like)  # the two devices draw different noise
     on_cpu, on_gpu = small_model(**settings).train(), small_model(**settings).train()
     on_gpu.load_state_dict(on_cpu.state_dict())
     on_gpu.to(CUDA)
     batch = batch_of((3, 4), (9, 7))
     on_cpu.loss(batch).backward()
-    with without_tf32("cuda"), waits() as so_far:
-        wrap(on_gpu).loss(to_device(batch, CUDA)).backward()
+    with without_tf32("cuda"), waits() as so_far, ops.fast_path(fast):
+        on_gpu.loss(to_device(batch, CUDA)).backward()
         assert so_far() == []
     grads = ([parameter.grad for parameter in model.parameters()] for model in (on_cpu, on_gpu))
     torch.testing.assert_close(*grads, check_device=False, atol=1e-3, rtol=1e-3)
@@ -68,7 +68,7 @@ def test_the_trainer_adds_no_wait_to_a_step(tiny):
 @torch.no_grad()
 def test_search_waits_once_a_step():
     model, steps = lively_model(30, attention="dot", position_prior=True).to(CUDA), []
-    stepper = ModelStepper(for_search(model, 1000), torch.randint(4, 30, (64, 9), device=CUDA))
+    stepper = ModelStepper(model, torch.randint(4, 30, (64, 9), device=CUDA))
     advance, caps = stepper.advance, torch.arange(64, device=CUDA)
     stepper.advance = lambda *arguments: steps.append(1) or advance(*arguments)
     with waits() as so_far:

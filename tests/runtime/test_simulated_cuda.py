@@ -14,11 +14,11 @@ from support.models import (
 
 import onevector
 from onevector import studies
-from onevector.acceleration import Searcher, for_training
 from onevector.config import loading
 from onevector.data.prepare import prepare
 from onevector.inference.search import ModelStepper, beam_search
 from onevector.inference.translator import Translator
+from onevector.models import ops
 from onevector.runtime.progress import no_progress
 from onevector.runtime.simulated_cuda import CUDA, SimulatedCuda
 from onevector.storage.model_folder import ModelMetadata
@@ -38,15 +38,15 @@ def test_the_simulation_refuses_mixed_devices_and_counts_waits():
         assert [x.sum().item(), len(x[x > 0]), len(x[[0]])] == [3, 3, 1] and device.synchronizations == 4
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, for_training], ids=["plain", "fast"])
+@pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
 @pytest.mark.parametrize("settings", KINDS, ids=label)
-def test_a_training_step_never_waits_and_equals_the_cpus(settings, wrap):
+def test_a_training_step_never_waits_and_equals_the_cpus(settings, fast):
     model, batch = small_model(**settings), batch_of((3, 4), (9, 7))
     expected = model.loss(batch).item()
-    with SimulatedCuda() as device:
+    with SimulatedCuda() as device, ops.fast_path(fast):
         model.to(CUDA)
         before = device.synchronizations
-        loss = wrap(model).loss(to_device(batch, CUDA))
+        loss = model.loss(to_device(batch, CUDA))
         loss.backward()
         assert loss.is_cuda and device.synchronizations == before
         assert loss.item() == pytest.approx(expected, rel=1e-5)
@@ -61,8 +61,13 @@ def test_the_translator_works_and_equals_the_cpus(settings):
         assert [found.score for found in model.search(SHORT[:2], 2, approximate=True)] == pytest.approx(
             expected[0], abs=1e-3
         )
-        assert model.sizes(SHORT[:2]).tolist() == expected[1] and model.encode(SHORT[:2]).shape == (2, 16)
-        assert not model.model.memory or model.attention("the", beam=1).weights.sum(1) == pytest.approx(1)
+        assert model.sizes(SHORT[:2]).tolist() == expected[1] and model.encode(SHORT[:2]).shape == (
+            2,
+            settings.get("summary_size", 16),
+        )
+        found = model.attention_map("the", [5, 6])
+        has_map = settings.get("attention") not in (None, "none", "linear")
+        assert found.weights.sum(1) == pytest.approx(1) if has_map else found is None
 
 
 @torch.no_grad()
@@ -70,7 +75,7 @@ def test_search_waits_once_a_step():
     model, steps = lively_model(30, attention="dot", position_prior=True), []
     model.decoder.rnn.register_forward_hook(lambda *_: steps.append(1))
     with SimulatedCuda() as device:
-        stepper = ModelStepper(Searcher(model.to(CUDA)), torch.randint(4, 30, (64, 9), device=CUDA))
+        stepper = ModelStepper(model.to(CUDA), torch.randint(4, 30, (64, 9), device=CUDA))
         caps, before = torch.arange(64, device=CUDA), device.synchronizations
         found = beam_search(stepper, caps, 5, banned=[1])
         assert len({len(each.tokens) for each in found}) > 5 and len(steps) > 20

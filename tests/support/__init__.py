@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from onevector.config import loading
-from onevector.config.components import BUILT_IN
+from onevector.config.components import KINDS
 from onevector.config.schema import ComponentConfig, DataConfig, ModelConfig
 from onevector.data.prepare import prepare
 from onevector.data.sources.files import open_files
@@ -16,7 +16,7 @@ from onevector.registry.lookup import Component
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "onevector"]
-ENCODERS = list(BUILT_IN["encoder"])
+ENCODERS = list(KINDS["encoder"].built_in)
 ATTENTION = "models/attention/seed-1"
 TINY = """\
 data:

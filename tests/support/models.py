@@ -27,6 +27,14 @@ DECODERS = [
     {"attention": "dot", "maxout": 5, "decoder_size": 10, "input_feeding": True},
     {"attention": "dot", "memory": {"name": "fixed", "slots": 3}, "position_prior": True},
     {"attention": "additive", "memory": {"name": "growing", "stride": 2}, "position_prior": True},
+    {"attention": "linear", "memory": {"name": "matrix", "keys": 4, "values": 6, "heads": 2}, "input_feeding": True},
+    {"attention": "dot", "memory": {"name": "fixed", "slots": 3, "size": 4}, "summary_size": 0},
+    {"attention": "none", "summary_size": 5},
+    {"attention": "none", "decoder": "transformer"},
+    {"attention": "dot", "decoder": "transformer", "position_prior": True, "summary_size": 0},
+    {"attention": "linear", "decoder": {"name": "transformer", "layers": 1}, "memory": {"name": "matrix", "keys": 4}},
+    {"attention": {"name": f"{ROOT}/examples/top_k.py:TopK", "k": 3}, "position_prior": True},
+    {"attention": "dot", "decoder": f"{ROOT}/examples/conv_decoder.py:ConvDecoder"},
 ]
 
 
@@ -62,6 +70,7 @@ VARIATIONAL = ROOT / "examples" / "variational.py"
 KINDS = DECODERS + [{"encoder": {"name": name}, "attention": "dot"} for name in ENCODERS[1:]]
 KINDS += [{"encoder": {"name": f"{ROOT}/examples/{name}"}} for name in ("slots.py:Slots", "variational.py:Variational")]
 KINDS += [{"attention": "dot", "memory": {"name": f"{ROOT}/examples/queries.py:Queries"}}]
+KINDS += [{"attention": "dot", "memory": {"name": f"{ROOT}/examples/drop_tokens.py:DropTokens"}}]
 
 
 def label(settings):

@@ -10,13 +10,14 @@ from pathlib import Path
 import torch
 from tabulate import tabulate
 
-from onevector import acceleration, studies
+from onevector import studies
 from onevector.config.schema import Experiment
 from onevector.data.prepared import Prepared
 from onevector.data.tokenizer import END
 from onevector.errors import OnevectorError
 from onevector.inference.search import ModelStepper, beam_search
 from onevector.inference.translator import Translator, pad
+from onevector.models import ops
 from onevector.pipeline.jobs import Job
 from onevector.pipeline.stages import Run, Stage
 from onevector.runtime.devices import now, pick_device
@@ -132,8 +133,8 @@ def _search_seconds(job: Job, translator: Translator) -> float:
     ]
     total, caps = sum(len(ids) + 1 for ids in targets), [len(targets[row]) + 1 for row in middling]
     translator.model.output_bias[END] = -1e4
-    searcher = acceleration.for_search(translator.model, total * settings.beam, settings.approximate)
     start = now()
-    stepper = ModelStepper(searcher, pad([sources[row] + [END] for row in middling], translator.device))
-    beam_search(stepper, torch.tensor(caps, device=translator.device), settings.beam)
+    with ops.fast_path(job.experiment.train.fast_path, settings.approximate):
+        stepper = ModelStepper(translator.model, pad([sources[row] + [END] for row in middling], translator.device))
+        beam_search(stepper, torch.tensor(caps, device=translator.device), settings.beam)
     return (now() - start) * total / sum(caps)

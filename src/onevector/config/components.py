@@ -1,27 +1,77 @@
-"""What the name of an encoder or a memory refers to. No torch, so that a config can be read without it."""
+"""The four kinds of part, and what a part's name refers to. No torch, so that a config can be read without it."""
 
+from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-Kind = Literal["encoder", "memory"]
-KINDS: tuple[Kind, ...] = ("encoder", "memory")
-ENTRY_POINTS = {"encoder": "onevector.encoders", "memory": "onevector.memories"}
-# The first of each kind is its default.
-BUILT_IN = {
-    "encoder": {
-        "lstm": "onevector.models.encoders.recurrent:LSTM",
-        "gru": "onevector.models.encoders.recurrent:GRU",
-        "mean": "onevector.models.encoders.mean:Mean",
-        "conv": "onevector.models.encoders.conv:Conv",
-        "transformer": "onevector.models.encoders.transformer:Transformer",
-        "scan": "onevector.models.encoders.scan:Scan",
-    },
-    "memory": {
-        "full": "onevector.models.memory:Full",
-        "fixed": "onevector.models.memory:Fixed",
-        "growing": "onevector.models.memory:Growing",
-    },
+from onevector.errors import OnevectorError, suggest
+
+
+class Kind(NamedTuple):
+    base: str  # the class that every part of this kind derives from
+    given: tuple[str, ...]  # the arguments of its __init__ that come before the options
+    entry_points: str
+    built_in: dict[str, str]  # names, and their classes in onevector.models. The first is the default.
+
+
+KINDS = {
+    "encoder": Kind(
+        "encoders.base:Encoder",
+        ("input_size", "width"),
+        "onevector.encoders",
+        {
+            "lstm": "encoders.recurrent:LSTM",
+            "gru": "encoders.recurrent:GRU",
+            "mean": "encoders.mean:Mean",
+            "conv": "encoders.conv:Conv",
+            "transformer": "encoders.transformer:Transformer",
+            "scan": "encoders.scan:Scan",
+        },
+    ),
+    "memory": Kind(
+        "memory:Memory",
+        ("width",),
+        "onevector.memories",
+        {"full": "memory:Full", "fixed": "memory:Fixed", "growing": "memory:Growing", "matrix": "memory:Matrix"},
+    ),
+    "attention": Kind(
+        "attention:Attention",
+        ("query_size", "value_size"),
+        "onevector.attentions",
+        {
+            "none": "",
+            "dot": "attention:DotAttention",
+            "additive": "attention:AdditiveAttention",
+            "linear": "attention:LinearAttention",
+        },
+    ),
+    "decoder": Kind(
+        "decoders.base:Decoder",
+        ("config", "value_size", "make_attention"),
+        "onevector.decoders",
+        {
+            "lstm": "decoders.recurrent:LSTMDecoder",
+            "gru": "decoders.recurrent:GRUDecoder",
+            "transformer": "decoders.transformer:TransformerDecoder",
+        },
+    ),
 }
+
+
+def class_path(kind: str, name: str) -> str:
+    """`module:Class` or `file.py:Class`, for a part that is named so, built in, or an installed entry point."""
+    built_in = KINDS[kind].built_in
+    if ":" in name:
+        return name
+    if name in built_in:
+        return f"onevector.models.{built_in[name]}"
+    installed = {point.name: point.value for point in entry_points(group=KINDS[kind].entry_points)}
+    if name not in installed:
+        raise OnevectorError(
+            f"There is no {kind} named '{name}'. {suggest(name, [*built_in, *installed])} "
+            "Name your own as file.py:Class or pkg.module:Class."
+        )
+    return installed[name]
 
 
 def code_file(name: str) -> Path | None:

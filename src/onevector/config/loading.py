@@ -67,7 +67,8 @@ def load(path: Path, overrides: Overrides = ()) -> Experiment:
     try:
         apply_overrides(tree, overrides)
         given = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
-        return Experiment.model_validate(trees.resolve(given))
+        # A stored run may name a part from a package that this machine lacks, and must still open.
+        return Experiment.model_validate(trees.resolve(given), context=None if provenance else "check_names")
     except trees.GridError as error:
         raise OnevectorError(f"{_place(error.keys, path, document, overrides)}: {error}") from error
     except ValidationError as error:

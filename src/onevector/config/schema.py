@@ -14,9 +14,13 @@ from pydantic import (
     PositiveInt,
     StringConstraints,
     ValidationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
+
+from onevector.config.components import KINDS, class_path
+from onevector.errors import OnevectorError
 
 GENERATED = "generated"
 
@@ -125,7 +129,7 @@ class DataConfig(Settings):
 
 
 class ComponentConfig(BaseModel):
-    """An encoder or a memory: a name, and any other keys as its options."""
+    """A part of the model: a name, and any other keys as its options. A bare name stands for the same."""
 
     model_config = ConfigDict(extra="allow")
     name: str
@@ -135,28 +139,55 @@ class ComponentConfig(BaseModel):
         return dict(self.model_extra or {})
 
 
-class EncoderConfig(ComponentConfig):
-    name: str = "lstm"
-
-
-class MemoryConfig(ComponentConfig):
-    name: str = "full"
-
-
 class ModelConfig(Settings):
     width: PositiveInt = 256
     embedding: PositiveInt = 192
-    encoder: EncoderConfig = EncoderConfig()
-    memory: MemoryConfig = MemoryConfig()
-    attention: Literal["none", "dot", "additive"] = "none"
+    encoder: ComponentConfig = ComponentConfig(name="lstm")
+    summary_size: NonNegativeInt | None = None
+    memory: ComponentConfig = ComponentConfig(name="full")
+    attention: ComponentConfig = ComponentConfig(name="none")
     attention_size: PositiveInt | None = None
     position_prior: bool = False
     input_feeding: bool = False
-    decoder: Literal["lstm", "gru"] = "lstm"
+    decoder: ComponentConfig = ComponentConfig(name="lstm")
     decoder_size: PositiveInt | None = None
     decoder_init: Init = "uniform"
     maxout: PositiveInt | None = None
     dropout: float = Field(default=0.0, ge=0, lt=1)
+
+    @field_validator(*KINDS, mode="before")
+    @classmethod
+    def _named(cls, part: Any, info: ValidationInfo) -> Any:
+        """With the context `check_names`, the name must be one that can be found on this machine."""
+        part, kind = {"name": part} if isinstance(part, str) else part, str(info.field_name)
+        if not isinstance(part, dict):
+            return part
+        part = {"name": cls.model_fields[kind].default.name} | part
+        if info.context == "check_names" and isinstance(part["name"], str):
+            try:
+                class_path(kind, part["name"])
+            except OnevectorError as error:
+                raise ValueError(str(error)) from error
+        return part
+
+    @field_serializer("attention", "decoder")
+    def _as_a_bare_name(self, part: ComponentConfig) -> Any:
+        return part.model_dump() if part.options else part.name
+
+    @property
+    def has_attention(self) -> bool:
+        return self.attention.name != "none"
+
+    @property
+    def parts(self) -> dict[str, ComponentConfig]:
+        """By kind, those that the model has."""
+        unused = () if self.has_attention else ("memory", "attention")
+        return {kind: getattr(self, kind) for kind in KINDS if kind not in unused}
+
+    def with_sizes(self) -> Self:
+        """With the sizes that default to the width filled in."""
+        summary_size = self.width if self.summary_size is None else self.summary_size
+        return self.model_copy(update={"summary_size": summary_size, "decoder_size": self.decoder_size or self.width})
 
 
 class CurriculumConfig(Settings):
@@ -258,8 +289,10 @@ class System(ModelConfig):
 
     @model_validator(mode="after")
     def _memory_is_read(self) -> Self:
-        if self.attention == "none" and self.memory != MemoryConfig():
-            raise ValueError("only attention reads a memory, so set attention to dot or additive too")
+        if not self.has_attention and self.memory != ModelConfig().memory:
+            raise ValueError("only attention reads a memory, so set attention too: dot, or linear for a matrix")
+        if not self.has_attention and (self.summary_size == 0 or self.attention.options):
+            raise ValueError("without attention the decoder has only the summary. Set attention, as in attention: dot")
         return self
 
 

@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Any
 
-from onevector.config.components import BUILT_IN, KINDS
+from onevector.config.components import KINDS
 from onevector.config.yaml_text import MAX_DEPTH, parse
 from onevector.errors import OnevectorError
 
@@ -24,7 +24,7 @@ def section(tree: Any, key: str) -> Tree:
 
 
 def expand_shorthand(entry: Any) -> None:
-    """Turn `encoder: gru` into `encoder: {name: gru}`, and likewise for the memory."""
+    """Turn `encoder: gru` into `encoder: {name: gru}`, and likewise for the other parts."""
     for kind in KINDS:
         if isinstance(entry, dict) and isinstance(entry.get(kind), str):
             entry[kind] = {"name": entry[kind]}
@@ -137,19 +137,23 @@ def resolve(tree: Tree) -> Tree:
     shared = model | {"train": tree.get("train", {})}
     models = {name: _overlay(shared, entry) for name, entry in entries.items()}
     mappings = {name: entry for name, entry in models.items() if isinstance(entry, dict)}
-    single_vector = [name for name, entry in mappings.items() if entry.get("attention", "none") == "none"]
+    single_vector = [
+        name for name, entry in mappings.items() if section(entry, "attention").get("name", "none") == "none"
+    ]
     if len(single_vector) < len(models):
-        # A shared memory is for the models that can read one.
+        # A shared memory, or a shared lack of a summary, is for the models that have attention.
         for name in single_vector:
             if "memory" not in entries[name]:
                 models[name].pop("memory", None)
+            if "summary_size" not in entries[name] and model.get("summary_size") == 0:
+                del models[name]["summary_size"]
     return tree | {"models": models}
 
 
 def _overlay(base: Any, top: Any, key: str = "") -> Any:
     if not (isinstance(base, dict) and isinstance(top, dict)):
         return top
-    if key in BUILT_IN and "name" in top and top["name"] != base.get("name", next(iter(BUILT_IN[key]))):
+    if key in KINDS and "name" in top and top["name"] != base.get("name", next(iter(KINDS[key].built_in))):
         return top  # another component does not inherit this one's options
     return base | {key: _overlay(base.get(key), value, key) for key, value in top.items()}
 

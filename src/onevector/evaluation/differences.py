@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from onevector.evaluation.results import SystemScores
 
-_NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size")
+_NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
 _BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "data.tokenizer.keep_latin": False}
 
 

@@ -1,25 +1,25 @@
 """One batched beam search with length normalisation. Width 1 is greedy search."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from onevector.acceleration import Searcher
 from onevector.data.tokenizer import END, PAD, START
+from onevector.models import ops
+from onevector.models.decoders.base import select_hypotheses, select_sentences, stepping
+from onevector.models.seq2seq import Seq2Seq
 
 
 class Hypothesis(NamedTuple):
     tokens: list[int]  # without END
-    score: float  # log-probability, END included, over length ** length_penalty
+    score: float  # log-probability, END included, over length ** length_penalty. Not finite if the model failed.
     capped: bool  # ended by the length cap and not by the model
 
 
 class Stepper(Protocol):
-    top_k: Callable[[Tensor, int], tuple[Tensor, Tensor]]
-
     def advance(self, tokens: Tensor, step: int) -> Tensor:
         """The last tokens, [batch, beam] -> log-probabilities of the next, [batch, beam, vocabulary]."""
 
@@ -28,29 +28,19 @@ class Stepper(Protocol):
 
 
 class ModelStepper:
-    def __init__(self, searcher: Searcher, source_ids: Tensor):
-        self.model, self.log_softmax, self.top_k = searcher
-        self.source = self.model.remember(self.model.encode(source_ids), source_ids != PAD)
-        self.state = self.model.decoder.initial_state(self.source)
+    def __init__(self, model: Seq2Seq, source_ids: Tensor):
+        self.model, self.size = model, len(source_ids)
+        self.source = model.decoder.prepare(model.read(source_ids))
+        self.state = stepping(model.decoder).initial_state(self.source)
 
     def advance(self, tokens: Tensor, step: int) -> Tensor:
         logits, self.state = self.model.step(tokens, tokens.new_full([1], step), self.source, self.state)
-        return self.log_softmax(logits)
+        return ops.log_softmax(logits)
 
     def select(self, parents: Tensor, sentences: Tensor) -> None:
-        rows = (sentences[:, None] * self.state.features.shape[1] + parents).flatten()
-        self.state = _each(
-            self.state, lambda part: part.flatten(0, 1).index_select(0, rows).unflatten(0, parents.shape)
-        )
-        if len(sentences) < len(self.source.summary):
-            self.source = _each(self.source, lambda part: part.index_select(0, sentences))
-
-
-def _each(nested: Any, change: Callable[[Tensor], Tensor]) -> Any:
-    """The same nested tuples, with every tensor changed."""
-    if isinstance(nested, tuple):
-        return getattr(nested, "_make", tuple)(_each(part, change) for part in nested)
-    return None if nested is None else change(nested)
+        self.state = select_hypotheses(self.state, sentences, parents)
+        if len(sentences) < self.size:
+            self.source, self.size = select_sentences(self.source, sentences), len(sentences)
 
 
 def output_cap(source_tokens: int) -> int:
@@ -87,7 +77,7 @@ def beam_search(
             goes_on = torch.arange(vocabulary, device=device) != END
             log_probs.masked_fill_((caps == step)[:, None, None] & goes_on, -math.inf)
         totals = log_probs.add_(scores[:, :, None]).flatten(1)
-        scores, chosen = stepper.top_k(totals, min(beam, totals.shape[1]))
+        scores, chosen = ops.top_k(totals, min(beam, totals.shape[1]))
         parents, chosen = chosen // vocabulary, chosen % vocabulary
         rows = torch.arange(len(scores), device=device)
         tokens = torch.cat([tokens[rows[:, None], parents], chosen[:, :, None]], 2)
@@ -97,7 +87,8 @@ def beam_search(
         ended_scores, winners = torch.where(ended, scores / normaliser, -math.inf).max(1)
         better, so_far = ended_scores > best_scores[sentences], best_tokens[:, : step + 1]
         so_far[sentences] = torch.where(better[:, None], tokens[rows, winners, 1:], so_far[sentences])
-        best_scores[sentences] = best = torch.maximum(best_scores[sentences], ended_scores)
+        best = torch.maximum(best_scores[sentences], ended_scores)
+        best_scores[sentences] = best = best.masked_fill(scores.isnan().any(1), math.nan)  # which ends its search
         finished += ended.sum(1)
         scores = scores.masked_fill(chosen == END, -math.inf)
 

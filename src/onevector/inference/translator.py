@@ -1,5 +1,6 @@
 """A trained model, opened from its MODEL_DIR, that turns text into text."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,16 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onevector import acceleration
 from onevector.config.schema import ModelConfig
 from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.inference.search import Hypothesis, ModelStepper, beam_search, output_cap
 from onevector.inference.slots import token_shares
-from onevector.models.decoders.recurrent import Source
+from onevector.models import ops
+from onevector.models.decoders.base import Source
 from onevector.models.ops.precision import without_tf32
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.build import build_model, load_weights
+from onevector.registry.lookup import explain, is_from_users_code
 from onevector.runtime.devices import pick_device
 from onevector.runtime.progress import ProgressCallback, log, no_progress
 from onevector.storage.model_folder import Code
@@ -54,8 +56,8 @@ def pad(rows: list[list[int]], device: torch.device) -> Tensor:
 
 
 class Translator:
-    def __init__(self, model: Seq2Seq, tokenizer: Tokenizer):
-        self.model, self.tokenizer = model.eval(), tokenizer
+    def __init__(self, model: Seq2Seq, tokenizer: Tokenizer, name: str = "The model"):
+        self.model, self.tokenizer, self.name = model.eval(), tokenizer, name
         self.length_penalty, self.fast_path = 1.0, True
 
     @classmethod
@@ -63,7 +65,7 @@ class Translator:
         target = pick_device(device)
         model = build_model(config, code, *tokenizer.sizes)
         load_weights(model, folder)
-        return cls(model.to(target), tokenizer)
+        return cls(model.to(target), tokenizer, str(folder))
 
     @property
     def device(self) -> torch.device:
@@ -72,7 +74,14 @@ class Translator:
     @contextmanager
     def _inference(self) -> Iterator[None]:
         with torch.inference_mode(), without_tf32(self.device.type):
-            yield
+            try:
+                yield
+            except Exception as error:
+                if not is_from_users_code(error):
+                    raise
+                raise OnevectorError(
+                    f"{self.name} raises {explain(error)}. `onevector check` tests its parts."
+                ) from error
 
     def translate(
         self,
@@ -103,50 +112,55 @@ class Translator:
         return f"The model's vocabulary cannot represent {named}{more}. It reads such text as one unknown token."
 
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
-        """The summary vectors, [sentences, width]."""
+        """The summary vectors, [sentences, summary_size]."""
         sources = [[*ids, END] for ids in self._token_ids(sentences)]
-        summaries = np.zeros((len(sources), self.model.decoder.bridge.in_features), np.float32)
-        with self._inference():
-            for batch in _batches(sources, 64, _BATCH_TOKENS):
-                summary = self.model.encode(pad([sources[i] for i in batch], self.device)).summary
-                summaries[batch] = summary.cpu().numpy()
+        summaries = np.zeros((len(sources), self.model.config.summary_size or 0), np.float32)
+        for batch in _batches(sources, 64, _BATCH_TOKENS):
+            summaries[batch] = self.read([sources[i] for i in batch]).summary.cpu().numpy()
         return summaries
 
-    def remember(self, sentence: str) -> Source:
-        """All that the decoder may read of one sentence."""
+    def read(self, sources: list[list[int]]) -> Source:
+        """All that the decoder is given of these token ids, which end in END."""
         with self._inference():
-            return self._remember([[*self._token_ids([sentence])[0], END]])
-
-    def _remember(self, sources: list[list[int]]) -> Source:
-        ids = pad(sources, self.device)
-        return self.model.remember(self.model.encode(ids), ids != PAD)
+            return self.model.read(pad(sources, self.device))
 
     def sizes(self, sentences: Sequence[str]) -> np.ndarray:
-        """[sentences, 2]: each source's tokens, with the end mark, and the slots that attention may read."""
+        """[sentences, 3]: each source's tokens with the end mark, its slots, and the numbers that the decoder gets."""
         sources = [[*ids, END] for ids in self._token_ids(sentences)]
-        sizes = np.array([(len(ids), 0) for ids in sources])
-        with self._inference():
-            for batch in _batches(sources, 64, _BATCH_TOKENS) if self.model.memory else ():
-                if memory := self._remember([sources[i] for i in batch]).memory:
-                    sizes[batch, 1] = memory.mask.sum(1).cpu().numpy()
+        sizes = np.array([(len(ids), 0, 0) for ids in sources], np.int32)
+        for batch in _batches(sources, 64, _BATCH_TOKENS):
+            summary, memory = self.read([sources[i] for i in batch])
+            sizes[batch, 2] = summary.shape[1]
+            if memory:
+                sizes[batch, 1] = memory.mask.sum(1).cpu().numpy()
+                sizes[batch, 2] += sizes[batch, 1] * memory.values.shape[2]
         return sizes
 
     def attention(self, sentence: str, *, beam: int = 5, length_penalty: float | None = None) -> AttentionMap:
         """Translate one sentence, and say where the model looked for each token that it wrote."""
         if self.model.memory is None:
             raise OnevectorError("This is a single-vector model, so it has no attention weights.")
+        if found := self.attention_map(
+            sentence, self.search([sentence], beam, length_penalty=length_penalty)[0].tokens
+        ):
+            return found
+        raise OnevectorError(
+            "This model has no attention map: its attention gives no weights, or no gradient passes through its memory."
+        )
+
+    def attention_map(self, sentence: str, target: list[int]) -> AttentionMap | None:
+        """For a translation that search has found. None if the model has no such map."""
+        if self.model.memory is None:
+            return None
         source = self._token_ids([sentence])[0] + [END]
-        target = self.search([sentence], beam, length_penalty=length_penalty)[0].tokens
         ids = pad([source], self.device)
         with self._inference():
-            over_slots = self.model.decode(ids, pad([[START, *target]], self.device)).weights[0]
-            weights = over_slots @ token_shares(self.model.memory, self.model.encode(ids).states)
-        return AttentionMap(
-            self.tokenizer.source.tokens(source),
-            self.tokenizer.target.tokens([*target, END]),
-            weights.cpu().numpy(),
-            self.tokenizer.target.decode(target),
-        )
+            over_slots = self.model.decode(ids, pad([[START, *target]], self.device)).weights
+            if over_slots is None or (shares := token_shares(self.model.memory, self.model.encode(ids).states)) is None:
+                return None
+            weights = (over_slots[0] @ shares).cpu().numpy()
+        tokens = self.tokenizer.source.tokens(source), self.tokenizer.target.tokens([*target, END])
+        return AttentionMap(*tokens, weights, self.tokenizer.target.decode(target))
 
     def search(
         self,
@@ -162,19 +176,31 @@ class Translator:
             raise OnevectorError("beam and batch_size must be 1 or more.")
         sources, penalty = self._token_ids(sentences), self.length_penalty if length_penalty is None else length_penalty
         found, done, total = [Hypothesis([], 0.0, False)] * len(sources), 0, sum(map(len, sources))
-        with self._inference():
-            searcher = acceleration.Searcher(self.model)
-            if self.fast_path or approximate:
-                searcher = acceleration.for_search(self.model, total * beam, approximate)
+        with self._inference(), ops.fast_path(self.fast_path, approximate):
             for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-                stepper = ModelStepper(searcher, pad([sources[i] + [END] for i in batch], self.device))
+                stepper = ModelStepper(self.model, pad([sources[i] + [END] for i in batch], self.device))
                 caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
                 hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] * ban_unknown)
                 for i, hypothesis in zip(batch, hypotheses, strict=True):
+                    if not math.isfinite(hypothesis.score):
+                        raise self._not_finite(sentences[i], sources[i] + [END])
                     found[i] = hypothesis
                 done += sum(len(sources[i]) for i in batch)
                 progress(done, total, "source tokens")
         return found
+
+    def _not_finite(self, sentence: str, source: list[int]) -> OnevectorError:
+        """Such a sentence would otherwise get an empty translation, and draw a bottleneck that is not there."""
+        parts, memory = self.model.config.parts, self.read([source]).memory
+        kinds: list[str] = [kind for kind in ("attention", "decoder") if kind in parts]
+        if not all(part.isfinite().all() for part in self.model.encode(pad([source], self.device))):
+            kinds = ["encoder"]
+        elif memory and not memory.values.isfinite().all():
+            kinds = ["memory"]
+        return OnevectorError(
+            f"{self.name}: {' or '.join(f'the {kind} {parts[kind].name}' for kind in kinds)} gives NaN or infinity for "
+            f"a source of {len(sentence.split())} words ({len(source)} tokens). `onevector check` tests a part further."
+        )
 
     def _token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         if isinstance(sentences, str):

@@ -6,15 +6,24 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from onevector.models import ops
+from onevector.models.layers import split_heads
+from onevector.models.positions import rotate
+
+SLOWEST_TURN = 100  # of the keys of a matrix: about the length of a long sentence
+
 
 class MemoryOutput(NamedTuple):
-    values: Tensor  # [batch, slots, width]
+    values: Tensor  # [batch, slots, value_size]
     mask: Tensor  # [batch, slots]  True on slots in use
     positions: Tensor | None  # [batch, slots]  each slot's place in the source, in tokens; None turns the prior off
 
 
 class Memory(nn.Module):
-    """Subclass with `__init__(self, width, ...)`; further arguments are config options."""
+    """Subclass with `__init__(self, width, ...)`; further arguments are config options.
+
+    Set `value_size` if the slots are not `width` wide, and `most_slots` if their number has a limit.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,25 +46,53 @@ class Full(Memory):
 class Fixed(Memory):
     """`slots` equal segments, however long the source. A shorter source has a slot for each token."""
 
-    def __init__(self, width: int, slots: PositiveInt = 16):
+    def __init__(self, width: int, slots: PositiveInt = 16, size: PositiveInt | None = None):
         super().__init__()
-        self.slots = slots
+        self.most_slots, self.value_size, self.narrow = slots, size or width, _narrowing(width, size)
 
     def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
         length = mask.sum(1, keepdim=True)
-        slot = _positions(mask) * length.clamp(max=self.slots) // length
-        return segment_means(states, mask, slot, min(self.slots, mask.shape[1]))
+        slot = _positions(mask) * length.clamp(max=self.most_slots) // length
+        return segment_means(self.narrow(states), mask, slot, min(self.most_slots, mask.shape[1]))
 
 
 class Growing(Memory):
     """A slot for every `stride` tokens."""
 
-    def __init__(self, width: int, stride: PositiveInt = 4):
+    def __init__(self, width: int, stride: PositiveInt = 4, size: PositiveInt | None = None):
         super().__init__()
-        self.stride = stride
+        self.stride, self.value_size, self.narrow = stride, size or width, _narrowing(width, size)
 
     def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
-        return segment_means(states, mask, _positions(mask) // self.stride, (mask.shape[1] - 1) // self.stride + 1)
+        slots = (mask.shape[1] - 1) // self.stride + 1
+        return segment_means(self.narrow(states), mask, _positions(mask) // self.stride, slots)
+
+
+class Matrix(Memory):
+    """The state of linear attention (Katharopoulos et al. 2020): the sum over tokens of each key times its value.
+
+    It is `keys` by `values` numbers at any length. Each head has keys of its own, and its share of the columns.
+    """
+
+    def __init__(self, width: int, keys: PositiveInt = 64, values: PositiveInt = 64, heads: PositiveInt = 1):
+        super().__init__()
+        if keys % 2 or values % heads:
+            raise ValueError("keys must be even, and values a multiple of heads")
+        self.heads, self.value_size, self.attention_options = heads, values, {"keys": keys, "heads": heads}
+        self.norm = nn.LayerNorm(width)
+        self.key, self.value = ops.Linear(width, heads * keys), ops.Linear(width, values)
+        nn.init.ones_(self.key.bias)  # at first a key says only where its token stands
+
+    def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
+        states = self.norm(states)
+        keys = rotate(split_heads(self.key(states), self.heads), _positions(mask)[0], SLOWEST_TURN)
+        values = split_heads(self.value(states) * mask[..., None], self.heads)
+        rows = (keys.mT @ values).transpose(1, 2).flatten(2)  # [batch, keys, values]
+        return MemoryOutput(rows, mask.new_ones(rows.shape[:2]), None)
+
+
+def _narrowing(width: int, size: int | None) -> nn.Module:
+    return nn.Identity() if size in (None, width) else ops.Linear(width, size or width)
 
 
 def segment_means(states: Tensor, mask: Tensor, slot: Tensor, slots: int) -> MemoryOutput:

@@ -1,7 +1,5 @@
 """One recurrent layer, as encoders and the decoder both build it."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -30,13 +28,3 @@ def recurrent_layer(cell: str, input_size: int, size: int, init: Init) -> nn.LST
         if cell == "lstm":
             input_bias[:size] = -input_bias[size : 2 * size]
     return layer
-
-
-def run_recurrence(layer: nn.Module, x: Tensor, state: Sequence[Tensor] = ()) -> tuple[Tensor, Sequence[Tensor]]:
-    """x: [batch, time, input] -> [batch, time, size] and the last state.
-
-    A state is the hidden state and, for an LSTM, the cell, each [batch, size]. torch packs the two kinds differently.
-    """
-    start = tuple(part[None].contiguous() for part in state)
-    output, end = layer(x, start[0] if len(start) == 1 else start or None)
-    return output, [part[0] for part in (end if isinstance(end, tuple) else [end])]

@@ -1,28 +1,27 @@
 """The evaluate stage's last step: from what the models have stored to results and examples."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
-import torch
 
 from onevector.config.schema import GENERATED, Experiment, Study
 from onevector.data.languages import length_of
 from onevector.data.prepared import Prepared
+from onevector.data.tokenizer import END
 from onevector.evaluation.counts import Counts, CountsBuilder
 from onevector.evaluation.examples import FIRST_IN_BUCKET, Alignment, Example, Examples, first_in_each_bucket
 from onevector.evaluation.results import Results, Scores, SystemScores, Training
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
 from onevector.evaluation.summary import summarise
 from onevector.inference.translator import Translator
+from onevector.models.attention import PositionPrior
 from onevector.pipeline import publish
 from onevector.pipeline.inputs import Inputs
 from onevector.pipeline.jobs import Job, known_word_pairs
 from onevector.pipeline.settings import how_to_repeat, system_settings
 from onevector.storage.model_folder import ModelMetadata
 from onevector.storage.text import Pair
-
-_LONG_SOURCES = (250, 500)  # tokens; a memory with as many slots for both has stopped growing
 
 
 def collect(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> tuple[Counts, Results, Examples]:
@@ -38,8 +37,7 @@ def collect(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> tuple[Co
             outputs, capped = ([seed[key] for seed in stored] for key in ("outputs", "capped"))
             system = builder.add(name, outputs, capped, experiment.seeds)
             if not other:
-                sizes = np.stack([job.translator().sizes(sources) for job in own])
-                system.sizes = np.dstack([sizes, (1 + sizes[..., 1]) * experiment.models[name].width]).astype(np.int32)
+                system.sizes = np.stack([job.translator().sizes(sources) for job in own])
         for name, lines in inputs.systems.items() if not other else ():
             builder.add(name, [lines])
         return builder.counts
@@ -51,7 +49,7 @@ def collect(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> tuple[Co
         if note := settings.other_tests[name].note:
             test.about = {"Note": note}
     for name, own in by_name.items():
-        _describe(results.systems[name], own, experiment)
+        _describe(results.systems[name], own, experiment, counts.systems[name].sizes)
         if settings.known_words:
             results.systems[name].known_words = _known_words(prepared, settings.split, tokenize, own)
     results.about, results.report, results.warnings = _about(experiment, inputs), experiment.report, inputs.warnings
@@ -59,14 +57,17 @@ def collect(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> tuple[Co
     return counts, results, _examples(experiment, inputs, [own[0] for own in by_name.values()])
 
 
-def _describe(system: SystemScores, jobs: list[Job], experiment: Experiment) -> None:
+def _describe(system: SystemScores, jobs: list[Job], experiment: Experiment, sizes: Any) -> None:
     first = jobs[0]
     model, train = first.metadata.recipe.model, first.metadata.recipe.train
-    system.encoder, system.attention = Path(model.encoder.name).name, model.attention
+    system.encoder, system.attention = Path(model.encoder.name).name, Path(model.attention.name).name
     system.width, system.max_length = model.width, train.max_length
     system.settings = system_settings(experiment, first.name, first.blueprint.defaults)
     system.settings |= {f"model.{kind}.code": code.digest for kind, code in first.blueprint.code.items()}
-    system.most_slots = _most_slots(first.translator(), model.width)
+    translator = first.translator()
+    system.most_slots = getattr(translator.model.memory, "most_slots", None) or _most_slots(sizes[0])
+    if model.has_attention and not _uses_prior(translator):
+        system.settings["model.position_prior"] = False
     system.studies = dict.fromkeys(get_args(Study)) | {
         name: (first.measurement(name) or {})["numbers"] for name in experiment.studies
     }
@@ -77,16 +78,18 @@ def _describe(system: SystemScores, jobs: list[Job], experiment: Experiment) -> 
         system.training.append(Training(seed=job.seed, steps=train.steps, **outcome.model_dump()))
 
 
-@torch.inference_mode()
-def _most_slots(translator: Translator, width: int) -> int | None:
-    if not (memory := translator.model.memory):
-        return 0
-    try:
-        masks = (torch.ones(1, tokens, dtype=torch.bool, device=translator.device) for tokens in _LONG_SOURCES)
-        counts = {int(memory(mask[..., None].float().expand(-1, -1, width).clone(), mask).mask.sum()) for mask in masks}
-    except (RuntimeError, IndexError):  # a user's memory may have a length limit
-        return None
-    return counts.pop() if len(counts) == 1 else None
+def _most_slots(sizes: np.ndarray) -> int | None:
+    """A memory has stopped growing if it has one number of slots for all the longer test sentences."""
+    tokens, slots = sizes[:, 0], sizes[:, 1]
+    longer = tokens >= np.quantile(np.unique(tokens), 0.6, method="lower")
+    return int(slots.max()) if (slots[longer] == slots.max()).all() else None
+
+
+def _uses_prior(translator: Translator) -> bool:
+    """The config may ask for it where the attention takes none, or where the slots have no positions."""
+    memory = translator.read([[END]]).memory
+    has_prior = any(isinstance(module, PositionPrior) for module in translator.model.modules())
+    return has_prior and memory is not None and memory.positions is not None
 
 
 def _known_words(prepared: Prepared, split: str, tokenize: str, jobs: list[Job]) -> Scores:
@@ -112,12 +115,10 @@ def _examples(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> Exampl
     for job in jobs:
         translator = job.translator()
         for example in examples:
-            if translator.model.memory:
-                found = translator.attention(example.source, beam=settings.beam, length_penalty=settings.length_penalty)
-                example.attention[job.name] = Alignment.of(found.source, found.target, found.weights)
-                example.outputs[job.name] = found.translation
-            else:
-                (example.outputs[job.name],) = translator.texts(translator.search([example.source], **settings.search))
+            found = translator.search([example.source], **settings.search)
+            (example.outputs[job.name],) = translator.texts(found)
+            if seen := translator.attention_map(example.source, found[0].tokens):
+                example.attention[job.name] = Alignment.of(seen.source, seen.target, seen.weights)
     for example, row in zip(examples, rows, strict=False):
         example.outputs |= {name: lines[row] for name, lines in inputs.systems.items()}
     return Examples(rule=rule, examples=examples)

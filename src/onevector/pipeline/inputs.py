@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import Experiment
+from onevector.config.schema import EvaluateConfig, Experiment
 from onevector.data.leaks import leak_warnings
 from onevector.data.predefined import read_other_test
 from onevector.data.prepare import prepare
@@ -38,6 +38,12 @@ class Inputs:
         if columns := manifest.get("columns"):
             facts["Columns"] = ". ".join(columns)
         return facts
+
+    def longest_source(self, evaluate: EvaluateConfig) -> int:
+        """In tokens with the end mark, of all that will be translated."""
+        tests = [self.prepared.sentences(evaluate.split), *self.other_tests.values()]
+        sources = [source for pairs in tests for source, _ in pairs] + (evaluate.examples or [])
+        return 1 + max(map(len, self.prepared.tokenizer.source.encode(sources)))
 
     def provenance(self) -> dict[str, Any]:
         facts = {key: self.prepared.manifest[key] for key in ("splits", "joins", "dropped")}

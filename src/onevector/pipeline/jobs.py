@@ -131,7 +131,9 @@ class Job:
         progress(0, None, "measuring")
         found = studies.run(study, self.context(self.translator()))
         if found is None:
-            log.warning(f"There are too few sentences for the {study} study of {self.name}. Use more data.")
+            log.warning(
+                f"The {study} study of {self.name} is left out: it has too few sentences, or nothing to measure."
+            )
         self._study(study).write({"numbers": found and found.model_dump(mode="json")})
         progress(1, 1, "done")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from onevector.config import loading
-from onevector.config.components import KINDS
 from onevector.config.schema import GENERATED, HARDWARE_KEYS, Experiment
 from onevector.config.tree import as_override, flatten
+from onevector.storage.model_folder import flat_settings
 
 _SAME_MACHINE = "on the same kind of CPU, with the same threads and versions"
 
@@ -16,14 +16,11 @@ def system_settings(experiment: Experiment, name: str, defaults: dict[str, Any])
     """Flat keys, without hardware, and without options that only state a component's default."""
     system = experiment.models[name]
     tree = {
-        "model": system.model.model_dump(mode="json"),
-        "train": system.train.model_dump(mode="json", exclude=HARDWARE_KEYS),
         "data": experiment.data.model_dump(mode="json", exclude={"cache"}) | {"path": Path(experiment.data.path).name},
         "evaluate": experiment.evaluate.model_dump(include={"beam", "length_penalty", "approximate"}),
     }
-    for kind in KINDS:
-        tree["model"][kind]["name"] = Path(tree["model"][kind]["name"]).name
-    return {key: value for key, value in flatten(tree).items() if key not in defaults or defaults[key] != value}
+    settings = flat_settings(system, system.train) | flatten(tree)
+    return {key: value for key, value in settings.items() if key not in defaults or defaults[key] != value}
 
 
 def _corpora(experiment: Experiment) -> dict[str, str]:

@@ -125,6 +125,10 @@ class Run:
 
     def prepare(self) -> tuple[Inputs, list[Job]]:
         inputs = read_inputs(self.experiment, inherited_tokenizer(self.blueprints))
+        longest = inputs.longest_source(self.experiment.evaluate)
+        with computing(self.threads):
+            for blueprint in self.blueprints.values():
+                blueprint.check_correctness(longest)
         return inputs, jobs_of(self.experiment, self.blueprints, inputs.prepared, inputs.other_tests, self.out)
 
     def plan(self, jobs: list[Job]) -> Plan:

@@ -62,8 +62,8 @@ class Playground:
 
 def _translate(sentence: str, translator: Translator) -> tuple[str, Alignment | None, list[list[int]]]:
     """The translation, any attention map, and the vectors that the decoder may read, in tenths."""
-    source = translator.remember(sentence)
-    vectors = [source.summary[0], *([source.memory.values[0][source.memory.mask[0]]] if source.memory else [])]
+    source = translator.read([[*translator.tokenizer.source.encode([sentence])[0], 3]])
+    vectors = [source.summary, *([source.memory.values[0][source.memory.mask[0]]] if source.memory else [])]
     rows = (10 * torch.cat(vectors)).round().int().tolist()
     if not (translator.model.memory and sentence):
         return translator.texts(translator.search([sentence], _BEAM))[0], None, rows

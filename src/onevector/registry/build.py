@@ -1,14 +1,13 @@
 """A whole model from its config: new, as it is before its first step, or with stored weights."""
 
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.torch
 import torch
 
-from onevector.config.components import KINDS, Kind
 from onevector.config.schema import ModelConfig
 from onevector.data.batches import make_batch
 from onevector.data.prepared import Prepared
@@ -19,16 +18,21 @@ from onevector.runtime.seeding import seeded
 from onevector.storage.model_folder import WEIGHTS, Code, ModelMetadata, Recipe, find_model
 
 
-def components(config: ModelConfig, code: Code) -> dict[Kind, Component]:
-    return {kind: Component(kind, getattr(config, kind), code.get(kind)) for kind in KINDS}
+def components(config: ModelConfig, code: Code) -> dict[str, Component]:
+    return {kind: Component(kind, part, code.get(kind)) for kind, part in config.parts.items()}
+
+
+def assemble(config: ModelConfig, parts: dict[str, Component], target_size: int, source_size: int | None) -> Seq2Seq:
+    def make(kind: str, *given: Any, **suggested: Any) -> Any:
+        return parts[kind].build(*given, **suggested)
+
+    return Seq2Seq(config, make, target_size, source_size)
 
 
 def build_model(config: ModelConfig, code: Code, target_size: int, source_size: int | None, seed: int = 0) -> Seq2Seq:
-    encoder, memory = (
-        partial(component.build, config.embedding, config.width) for component in components(config, code).values()
-    )
+    parts = components(config, code)
     with seeded(seed):
-        return Seq2Seq(config, encoder, memory, target_size, source_size)
+        return assemble(config, parts, target_size, source_size)
 
 
 def initial_model(recipe: Recipe, code: Code, prepared: Prepared) -> Seq2Seq:

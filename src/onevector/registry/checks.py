@@ -1,24 +1,30 @@
-"""`check-encoder`, for encoders and memories: each check raises a Fault that names its likely cause."""
+"""The checks on a part of the model. Each raises a Fault that names its likely cause."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from onevector.errors import OnevectorError
+from onevector.models import ops
 from onevector.models.encoders.base import takes_ids
 from onevector.registry.harness import WORDS, Fault, Harness, Outputs, Sentences
-from onevector.registry.lookup import Component, explain
+from onevector.registry.lookup import explain
 from onevector.runtime.devices import cuda_problem
 from onevector.runtime.seeding import seeded
 from onevector.runtime.simulated_cuda import CUDA, SimulatedCuda
 
-INPUT_SIZE, WIDTH = 48, 64
 _TOLERANCE = 1e-4
 
 Build = Callable[[], Harness]
+Check = Callable[[Build], None]
+
+
+def _distance(first: Tensor, second: Tensor) -> float:
+    """The largest difference, or 0 if rounding can explain it."""
+    distance = (first - second).abs().max().item()
+    return 0 if distance <= _TOLERANCE * max(1, first.abs().max().item()) else distance
 
 
 def _gap(first: Outputs, second: Outputs) -> str | None:
@@ -26,8 +32,8 @@ def _gap(first: Outputs, second: Outputs) -> str | None:
     for (name, a), b in zip(first.of_first_sentence().items(), second.of_first_sentence().values(), strict=True):
         if a.shape != b.shape:
             return f"its number of slots from {len(a)} to {len(b)}"
-        if not torch.allclose(a, b, rtol=_TOLERANCE, atol=_TOLERANCE):
-            return f"its {name} by {(a - b).abs().max():.2g}"
+        if distance := _distance(a, b):
+            return f"its {name} by {distance:.2g}"
     return None
 
 
@@ -59,14 +65,14 @@ def _padding(build: Build) -> None:
 
 
 def _rest_of_batch(build: Build) -> None:
-    # In training too, where batch normalisation would pass each sentence news of the others.
-    for training in (False, True):
-        harness, outputs = build().train(training), []
-        first, other = harness.sentences([9, 9, 9]), harness.sentences([9, 9, 9])
+    # In training too, if that is how it was built: there, batch normalisation passes each sentence news of the others.
+    harness = build()
+    for training in {False, harness.training}:
+        first, other, outputs = harness.sentences([9, 9, 9]), harness.sentences([9, 9, 9]), []
         other = other._replace(x=2 * other.x + 1)
         for batch in (first, Sentences(*(torch.cat([a[:1], b[1:]]) for a, b in zip(first, other, strict=True)))):
             with seeded(0):  # the same dropout
-                outputs.append(harness(batch))
+                outputs.append(harness.train(training)(batch))
         if gap := _gap(outputs[0], outputs[1]):
             raise Fault(
                 f"other sentences in the batch change {gap}. Look for batch normalisation, a missing "
@@ -74,14 +80,46 @@ def _rest_of_batch(build: Build) -> None:
             )
 
 
-def _length(tokens: int, cause: str) -> Callable[[Build], None]:
+def _later_tokens(build: Build) -> None:
+    harness = build().eval()
+    sentences = harness.sentences([8, 8])
+    written, half = sentences.written, (sentences.written.shape[1] + 1) // 2
+    changed = sentences._replace(written=torch.cat([written[:, :half], -written[:, half:]], 1))
+    if distance := _distance(harness(sentences).main[:, :half], harness(changed).main[:, :half]):
+        raise Fault(
+            f"later target tokens change the output for earlier ones by {distance:.2g}, so it would learn to copy the "
+            "answer. Look for a missing causal mask, a backward pass, or a sum or norm over the target's axis."
+        )
+
+
+def _steps(build: Build) -> None:
+    harness = build().eval()
+    sentences = harness.sentences([8, 5, 8])
+    with ops.fast_path():
+        by_steps = harness.features_by_steps(sentences)
+    if distance := _distance(harness(sentences).main, by_steps):
+        raise Fault(
+            f"a token at a time, as in search, its output differs from teacher forcing by {distance:.2g}. Take "
+            "positions from `steps`, and keep all that a step must remember in the state, as [batch, beam, ...]."
+        )
+
+
+def _attention_off(build: Build) -> None:
+    harness = build().eval()
+    sentences = harness.sentences([6])
+    if not _gap(harness(sentences), harness(sentences._replace(x=-sentences.x))):
+        raise Fault("without attention, the source does not change its output. Read source.summary.")
+
+
+def _length(is_long: bool, cause: str) -> Check:
     def check(build: Build) -> None:
+        harness = build().eval()
+        tokens = harness.longest if is_long else 1
         try:
             for lengths in ([tokens], [tokens, 1]):
-                harness = build().eval()
                 harness(harness.sentences(lengths))
         except Exception as error:
-            raise Fault(f"{_reason(error)} {cause}") from error
+            raise Fault(f"at a length of {tokens}, {reason(error)} {cause}") from error
 
     return check
 
@@ -89,9 +127,9 @@ def _length(tokens: int, cause: str) -> Callable[[Build], None]:
 def _gradients(build: Build) -> None:
     harness = build()
     sentences = harness.sentences([12, 7, 3])
-    parameters = {name: value for name, value in harness.module.named_parameters() if value.requires_grad}
+    parameters = {name: value for name, value in harness.part.named_parameters() if value.requires_grad}
     sentences.x.requires_grad_()
-    reached = {"the input"} if takes_ids(harness.module) else set()  # it may have embeddings of its own
+    reached = {"the input"} if takes_ids(harness.part) else set()  # it may have embeddings of its own
     # Several steps: a layer that starts at zero hides the ones before it only at first.
     for _ in range(3):
         outputs = harness(sentences)
@@ -140,7 +178,7 @@ def _gpu(build: Build) -> None:
                     raise RuntimeError(f"its {name} came back on the CPU")
     except Exception as error:
         raise Fault(
-            f"on a {'simulated GPU' if cuda_problem() else 'GPU'}, {_reason(error)} Give every new tensor "
+            f"on a {'simulated GPU' if cuda_problem() else 'GPU'}, {reason(error)} Give every new tensor "
             "a device, as in torch.arange(n, device=mask.device), and keep fixed ones in register_buffer."
         ) from error
 
@@ -148,7 +186,8 @@ def _gpu(build: Build) -> None:
 def _training(build: Build) -> None:
     """Tell from the output which of 16 words a short sentence holds. Even a bag of words can."""
     harness, steps = build(), 150
-    table, readout = nn.Embedding(WORDS.stop, harness.input_size), nn.Linear(WIDTH, len(WORDS))
+    size = harness(harness.sentences([2, 2])).as_vector().shape[1]
+    table, readout = nn.Embedding(WORDS.stop, harness.input_size), nn.Linear(size, len(WORDS))
     optimizer = torch.optim.Adam(nn.ModuleList([harness, table, readout]).parameters(), 5e-3)
     losses = []
     for _ in range(steps):
@@ -156,7 +195,7 @@ def _training(build: Build) -> None:
         present = (sentences.ids[..., None] == torch.tensor(WORDS)).any(1).float()
         vector = harness(sentences._replace(x=table(sentences.ids))).as_vector()
         loss = nn.functional.binary_cross_entropy_with_logits(
-            readout(nn.functional.layer_norm(vector, [WIDTH])), present
+            readout(nn.functional.layer_norm(vector, [size])), present
         )
         blind = nn.functional.binary_cross_entropy(present.mean().expand_as(present), present)
         losses.append((loss / blind).item())
@@ -170,48 +209,25 @@ def _training(build: Build) -> None:
         )
 
 
-CHECKS: dict[str, Callable[[Build], None]] = {
+# If one of these fails, a curve would be wrong.
+CORRECTNESS: dict[str, Check] = {
     "shapes": _shapes,
     "repeatability": _repeatability,
     "padding": _padding,
     "the rest of the batch": _rest_of_batch,
-    "one token": _length(1, "Look for squeeze(), a kernel wider than the sentence, or a division by length - 1."),
-    "500 tokens": _length(500, "Look for a table of positions with a fixed size, or a state that keeps growing."),
-    "gradients": _gradients,
+    "later tokens": _later_tokens,
+    "step equals forward": _steps,
+    "one token": _length(False, "Look for squeeze(), a kernel wider than the sentence, or a division by length - 1."),
+    "500 tokens": _length(True, "Look for a table of positions with a fixed size, or a state that keeps growing."),
     "save and load": _save_and_load,
-    "GPU": _gpu,
-    "training": _training,
+}
+CHECKS = CORRECTNESS | {"attention off": _attention_off, "gradients": _gradients, "GPU": _gpu, "training": _training}
+ONLY_FOR = {
+    "later tokens": ("attention", "decoder"),
+    "step equals forward": ("attention", "decoder"),
+    "attention off": ("decoder",),
 }
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     return str(error) if isinstance(error, Fault) else f"it raises {explain(error)}."
-
-
-def run_checks(component: Component) -> Iterator[tuple[str, str | None]]:
-    """Each check's name and its problem, if any. The first two gate the rest, which would only echo them."""
-    for number, (name, check) in enumerate(CHECKS.items()):
-        problem = None
-        with seeded(0):
-            try:
-                check(lambda: Harness(component, INPUT_SIZE, WIDTH))
-            except OnevectorError:
-                raise
-            except Exception as error:
-                problem = _reason(error)
-        yield name, problem
-        if problem and number < 2:
-            return
-
-
-def check_shapes(component: Component, input_size: int, width: int) -> None:
-    """The first check alone, at an experiment's own sizes."""
-    with seeded(0), torch.no_grad():
-        harness = Harness(component, input_size, width)
-        try:
-            _shapes(lambda: harness)
-        except Exception as error:
-            raise OnevectorError(
-                f"The {component} does not work: {_reason(error)} "
-                f"`onevector check-encoder {component.config.name}` tests it further."
-            ) from error

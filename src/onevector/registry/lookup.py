@@ -1,45 +1,50 @@
-"""From a name to an encoder or a memory: a built-in, an entry point, `pkg.module:Class` or `file.py:Class`."""
+"""From a name to a part of the model: a built-in, an entry point, `pkg.module:Class` or `file.py:Class`."""
 
 import importlib
 import inspect
+import pkgutil
 import sys
 import traceback
-from importlib.metadata import entry_points
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from onevector.config.components import BUILT_IN, ENTRY_POINTS, KINDS, Kind, code_file
+from onevector.config.components import KINDS, class_path, code_file
 from onevector.config.schema import ComponentConfig
 from onevector.errors import OnevectorError, describe, suggest
-from onevector.models.encoders.base import Encoder
-from onevector.models.memory import Memory
 from onevector.registry.importing import import_code
 from onevector.storage.files import file_digest
 from onevector.storage.user_code import UserCode
-
-_BASES = {"encoder": Encoder, "memory": Memory}
-_SIZES = {"encoder": ("input_size", "width"), "memory": ("width",)}  # the arguments that come before the options
 
 
 class Component:
     """The class that a config names, and the options that it gives."""
 
-    def __init__(self, kind: Kind, config: ComponentConfig, code: UserCode | None = None):
+    def __init__(self, kind: str, config: ComponentConfig, code: UserCode | None = None):
         """For a name with a file, `code` is used in place of what the file holds now."""
         self.kind, self.config, self.code = kind, config, code
-        self.cls = _find_class(config.name, (kind,), code)
-        self._arguments = dict(list(inspect.signature(self.cls).parameters.items())[len(_SIZES[kind]) :])
+        self.is_built_in = config.name in KINDS[kind].built_in
+        self.cls = _find_class(class_path(kind, config.name), [kind], code)
+        self._arguments = dict(list(inspect.signature(self.cls).parameters.items())[len(KINDS[kind].given) :])
 
-    def build(self, input_size: int, width: int) -> Any:
-        sizes, options = {"input_size": input_size, "width": width}, self._checked_options()
+    def build(self, *given: Any, **suggested: Any) -> Any:
+        """An option that is left at None takes its value from `suggested`, which other parts supply."""
+        options = self._checked_options()
+        for key, value in suggested.items():
+            if key in self._arguments and options.get(key, self._arguments[key].default) is None:
+                options[key] = value
         try:
-            return self.cls(*(sizes[name] for name in _SIZES[self.kind]), **options)
+            return self.cls(*given, **options)
+        except OnevectorError:  # from an attention that this decoder made
+            raise
         except Exception as error:
+            names = KINDS[self.kind].given
+            sizes = " and ".join(f"{name} {size}" for name, size in zip(names, given, strict=True) if type(size) is int)
             raise OnevectorError(
-                f"Cannot build the {self} at width {width}: {explain(error)}. Check its options, and that "
-                f"__init__ takes ({', '.join(_SIZES[self.kind])}) and calls super().__init__() first."
+                f"Cannot build the {self} at {sizes}: {explain(error)}. Check its options, and that "
+                f"__init__ takes ({', '.join(names)}) and calls super().__init__() first."
             ) from error
 
     def defaults(self) -> dict[str, Any]:
@@ -53,7 +58,7 @@ class Component:
         if self.code:
             return self.code.digest
         file = getattr(sys.modules[self.cls.__module__], "__file__", None)
-        return file_digest(Path(file)) if file and self.config.name not in BUILT_IN[self.kind] else None
+        return file_digest(Path(file)) if file and not self.is_built_in else None
 
     def __str__(self) -> str:
         return f"{self.kind} {self.config.name}"
@@ -81,23 +86,35 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)
 
 
-def kind_of(name: str) -> Kind:
-    return "memory" if issubclass(_find_class(name, KINDS), Memory) else "encoder"
+def kind_of(name: str) -> str:
+    """Where a built-in name serves two kinds, as `transformer` does, the first."""
+    if ":" in name:
+        cls = _find_class(name, list(KINDS))
+        return next(kind for kind in KINDS if issubclass(cls, _base(kind)))
+    for kind in KINDS if name != "none" else ():
+        with suppress(OnevectorError):
+            class_path(kind, name)
+            return kind
+    names = dict.fromkeys(name for kind in KINDS.values() for name, path in kind.built_in.items() if path)
+    raise OnevectorError(f"There is no part named '{name}'. {suggest(name, names)} Name your own as file.py:Class.")
 
 
-def _find_class(name: str, kinds: tuple[Kind, ...], code: UserCode | None = None) -> type:
+def _base(kind: str) -> type:
+    return pkgutil.resolve_name(f"onevector.models.{KINDS[kind].base}")
+
+
+def _find_class(path: str, kinds: list[str], code: UserCode | None = None) -> type:
     what = " or ".join(kinds)
-    spec = name if ":" in name else _registered(name, kinds)
-    module_name, _, class_name = spec.rpartition(":")
-    if not code and (file := code_file(spec)):
+    module_name, _, class_name = path.rpartition(":")
+    if not code and (file := code_file(path)):
         code = UserCode.read(file)
     try:
         module = import_code(code) if code else importlib.import_module(module_name)
     except Exception as error:
         raise OnevectorError(
-            f"Cannot import the {what} {name}: {explain(error)}. Check the name, and that the code runs by itself."
+            f"Cannot import the {what} {path}: {explain(error)}. Check the name, and that the code runs by itself."
         ) from error
-    bases = tuple(_BASES[kind] for kind in kinds)
+    bases = tuple(map(_base, kinds))
     classes = {
         key: value
         for key, value in vars(module).items()
@@ -111,25 +128,19 @@ def _find_class(name: str, kinds: tuple[Kind, ...], code: UserCode | None = None
     return classes[class_name]
 
 
-def _registered(name: str, kinds: tuple[Kind, ...]) -> str:
-    specs: dict[str, str] = {}
-    for kind in reversed(kinds):
-        if name in BUILT_IN[kind] and kind == kinds[0]:
-            return BUILT_IN[kind][name]  # without reading every installed package's metadata
-        specs |= {point.name: point.value for point in entry_points(group=ENTRY_POINTS[kind])} | BUILT_IN[kind]
-    if name not in specs:
-        raise OnevectorError(
-            f"There is no {' or '.join(kinds)} named '{name}'. {suggest(name, specs)} "
-            "Name your own as file.py:Class or pkg.module:Class."
-        )
-    return specs[name]
+def _users_lines(error: Exception) -> list[str]:
+    own = ("torch", "onevector", *sys.stdlib_module_names)
+    return [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").split(".")[0] not in own
+    ]
+
+
+def is_from_users_code(error: Exception) -> bool:
+    return bool(_users_lines(error))
 
 
 def explain(error: Exception) -> str:
-    """An exception from an encoder or a memory, with the line of the user's code that it came from."""
-    frames = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").split(".")[0] not in ("torch", "onevector", "importlib", "pathlib")
-    ]
-    return describe(error) + (f" ({frames[-1][0]}, line {frames[-1][1]})" if frames else "")
+    """An exception from a part, with the line of the user's code that it came from."""
+    return describe(error) + "".join(f" ({line})" for line in _users_lines(error)[-1:])

@@ -4,27 +4,24 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-from onevector.config.components import KINDS, Kind, code_file, in_file
+from onevector.config.components import KINDS, code_file, in_file
 from onevector.config.schema import HARDWARE_KEYS, ModelConfig, TokenizerKind, TrainConfig
 from onevector.config.tree import flatten
 from onevector.errors import OnevectorError, suggest
 from onevector.storage.files import check_digests, digest, read_record, write_bytes, write_json
 from onevector.storage.user_code import UserCode
 
-FORMAT = 2
+FORMAT = 3
 METADATA = "model.json"
 WEIGHTS = "best.safetensors"
 SHIPPED = Path(__file__).parents[1] / "pretrained"
-_DIGESTS = {
-    "data": "the training data",
-    "encoder_code": "the encoder's code",
-    "memory_code": "the memory's code",
-    "initial_weights": "the weights of train.init_from",
+_DIGESTS = {"data": "the training data", "initial_weights": "the weights of train.init_from"} | {
+    f"code.{kind}": f"the {kind}'s code" for kind in KINDS
 }
 
-Code = dict[Kind, UserCode]  # for the components that come from files
+Code = dict[str, UserCode]  # by kind, for the parts that come from files
 
 
 def shipped_names() -> list[str]:
@@ -46,13 +43,23 @@ def find_model(name: str | os.PathLike[str]) -> Path:
 
 
 def read_code(config: ModelConfig) -> Code:
-    files = {kind: code_file(getattr(config, kind).name) for kind in KINDS}
+    files = {kind: code_file(part.name) for kind, part in config.parts.items()}
     return {kind: UserCode.read(file) for kind, file in files.items() if file}
 
 
 def model_code_digest() -> str:
     """Of the kit's own model code."""
     return digest([file.read_text("utf-8") for file in sorted((Path(__file__).parents[1] / "models").rglob("*.py"))])
+
+
+def flat_settings(model: ModelConfig, train: TrainConfig) -> dict[str, Any]:
+    """Keys such as `model.encoder.layers`, without hardware, and with a part's file named without its folder."""
+    settings = model.model_dump(mode="json", exclude=set(KINDS) | {"train"})
+    for kind in KINDS:
+        part = getattr(model, kind)
+        key = kind if kind in ("attention", "decoder") else f"{kind}.name"  # as stored results spell them
+        settings |= {key: Path(part.name).name} | flatten(part.model_dump(mode="json", exclude={"name"}), f"{kind}.")
+    return flatten({"model": settings, "train": train.model_dump(mode="json", exclude=HARDWARE_KEYS)})
 
 
 class Recipe(BaseModel):
@@ -62,22 +69,16 @@ class Recipe(BaseModel):
     train: TrainConfig
     seed: int
     data: str  # digest of the tokenizer and the training and validation tokens
-    encoder_code: str | None = None  # digest of the file that defines an encoder of the user's
-    memory_code: str | None = None
+    code: dict[str, str] = {}  # by kind, digests of the files that define parts of the user's
     helper_code: dict[str, str] | None = None  # digests of the files that those import; format 1 did not watch them
     initial_weights: str | None = None  # digest of the weights of train.init_from
 
-    def settings(self, defaults: dict[str, Any]) -> dict[str, Any]:
-        """The model's and training's keys, flat, with one spelling for equal values.
-
-        `defaults` are the components' own options, under keys such as `model.encoder.layers`.
-        """
-        model = self.model.model_dump(mode="json")
-        for kind in KINDS:
-            if code_file(model[kind]["name"]):  # the code's digest counts, not where its file is
-                model[kind]["name"] = in_file(model[kind]["name"], f"{kind}.py")
-        train = self.train.model_dump(mode="json", exclude=HARDWARE_KEYS | {"init_from"})
-        return defaults | flatten({"model": model, "train": train})
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, stored: Any) -> Any:
+        if not isinstance(stored, dict):
+            return stored
+        return {"code": {kind: stored[f"{kind}_code"] for kind in KINDS if stored.get(f"{kind}_code")}} | stored
 
     def changes_from(self, earlier: "Recipe", defaults: dict[str, Any]) -> list[str]:
         before, after = (recipe._compared(defaults) for recipe in (earlier, self))
@@ -92,12 +93,16 @@ class Recipe(BaseModel):
         return changes
 
     def _compared(self, defaults: dict[str, Any]) -> dict[str, Any]:
-        settings = self.settings(defaults) | self.model_dump(include={"seed", *_DIGESTS})
-        for key, default in (("decoder_size", "width"), ("attention_size", "decoder_size")):
-            size = getattr(self.model, default) or self.model.width
-            if settings[f"model.{key}"] == size:
+        """With one spelling for equal values. `defaults` are the parts' own options, as flat keys."""
+        model = self.model.with_sizes()
+        for kind, part in model.parts.items():
+            if code_file(part.name):  # the code's digest counts, not what its file is called
+                setattr(model, kind, part.model_copy(update={"name": in_file(part.name, f"{kind}.py")}))
+        settings = defaults | flat_settings(model, self.train) | {"train.init_from": None}
+        for key, default in (("summary_size", "width"), ("decoder_size", "width"), ("attention_size", "decoder_size")):
+            if getattr(model, key) == getattr(model, default):
                 settings[f"model.{key}"] = None
-        return settings
+        return settings | flatten(self.model_dump(include={"seed", "data", "code", "initial_weights"}))
 
 
 class TrainSummary(BaseModel):
@@ -126,7 +131,7 @@ class ModelMetadata(BaseModel):
         return read_record(cls, folder / METADATA, FORMAT, "A MODEL_DIR looks like runs/demo/models/attention/seed-1.")
 
     def write(self, folder: Path) -> None:
-        write_json(folder / METADATA, self.model_dump(mode="json"))
+        write_json(folder / METADATA, self.model_dump(mode="json") | {"format": FORMAT})
 
     def lay_out(self, folder: Path, tokenizer_files: dict[str, bytes], code: Code) -> None:
         """Make the folder self-contained, so that it translates as soon as it has weights."""
@@ -158,8 +163,8 @@ class ModelMetadata(BaseModel):
     def trusted_code(self, folder: Path, trust_code: bool) -> Code:
         """The folder's copies of the user's files, once the user has agreed to any code that the model names."""
         code: Code = {}
-        for kind in KINDS:
-            name = getattr(self.recipe.model, kind).name
+        for kind, part in self.recipe.model.parts.items():
+            name = part.name
             if code_file(name):
                 name = in_file(name, folder / f"{kind}.py")
             if ":" in name and not trust_code:

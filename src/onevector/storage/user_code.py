@@ -1,4 +1,4 @@
-"""The file that defines a user's encoder or memory, with the helper files beside it that it imports."""
+"""The file that defines a part of the user's, with the helper files beside it that it imports."""
 
 import ast
 import hashlib

@@ -69,7 +69,8 @@ def _log_probs(model: Seq2Seq, source: list[int], target: list[int]) -> tuple[Lo
     mask = torch.ones(embedded.shape[:2], dtype=torch.bool)
 
     def log_probs(x: Tensor) -> Tensor:
-        outputs = model.decoder(tokens, model.remember(run_encoder(model.encoder, x, mask, ids), mask)).features
+        read = model.remember(run_encoder(model.encoder, x, mask, ids), mask)
+        outputs = model.decoder(tokens, model.decoder.prepare(read)).features
         # In double precision: a confident model's log-probability rounds to zero in single.
         return model.logits(outputs[rows, places]).double().log_softmax(-1)[rows, torch.tensor(target)[places]]
 

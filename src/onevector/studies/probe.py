@@ -26,7 +26,7 @@ def study(context: StudyContext) -> Probe | None:
     split = context.prepared.split("train")
     sizes = split.index["source"]
     rows = np.flatnonzero(sizes <= longest)
-    if len(rows) < 2:
+    if len(rows) < 2 or not model.config.summary_size:
         return None
     # Evenly by length, or the probe itself would be worse at the rare long sentences.
     weights = 1 / np.bincount(sizes)[sizes[rows]]
@@ -35,7 +35,7 @@ def study(context: StudyContext) -> Probe | None:
     training = [split.tokens[start : start + size].tolist() for start, size, _, _ in split.index[rows].tolist()]
 
     def summarise(sentences: Sentences) -> Tensor:
-        return model.encode(pad([[*ids, END] for ids in sentences], context.translator.device)).summary.float()
+        return model.read(pad([[*ids, END] for ids in sentences], context.translator.device)).summary.float()
 
     return measure(summarise, training, [source for source in tested if len(source) <= longest])
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from onevector.models import ops
+
 
 class Encoded(NamedTuple):
     states: Tensor  # [batch, source, width]  what the memory is made from
@@ -55,4 +57,4 @@ def reverse_real(x: Tensor, mask: Tensor) -> Tensor:
     position = torch.arange(source, device=x.device)
     mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - position, position)  # [batch, source]
     rows = mirrored + source * torch.arange(batch, device=x.device)[:, None]
-    return x.flatten(0, 1).index_select(0, rows.flatten()).view_as(x)
+    return ops.take_rows(x, rows)

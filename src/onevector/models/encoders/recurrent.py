@@ -7,8 +7,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from onevector.config.schema import Init
+from onevector.models import ops
 from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_real
-from onevector.models.recurrence import recurrent_layer, run_recurrence
+from onevector.models.recurrence import recurrent_layer
 
 
 class _Recurrent(Encoder):
@@ -41,7 +42,7 @@ class _Recurrent(Encoder):
         for _ in range(len(self.layers) // len(self.backwards)):
             outputs, finals = [], []
             for backwards, layer in zip(self.backwards, layers, strict=False):
-                output, _ = layer(reverse_real(states, mask) if backwards else states)
+                output, _ = ops.recurrence(layer, reverse_real(states, mask) if backwards else states)
                 finals.append(last_real(output, mask))
                 outputs.append(reverse_real(output, mask) if backwards else output)
             states = torch.cat(outputs, -1)  # [batch, source, width]
@@ -60,8 +61,8 @@ class _Recurrent(Encoder):
             raise NotImplementedError("two directions need the whole sentence")
         output, layer_states = x[:, None], []
         for depth, layer in enumerate(self.layers):
-            output, after = run_recurrence(layer, output, () if state is None else state[depth].unbind())
-            layer_states.append(torch.stack(list(after)))
+            output, after = ops.recurrence(layer, output, () if state is None else state[depth, :, :, None].unbind())
+            layer_states.append(torch.stack(list(after))[:, :, 0])
         return output[:, 0], torch.stack(layer_states)
 
 

@@ -1,5 +1,7 @@
 """Matrix products in 8-bit integers, for approximate search on a CPU."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from torch import Tensor
 _LARGEST_WEIGHT, _LARGEST_INPUT, _ZERO = 63, 127, 128
 
 
+@cache
 def is_available() -> bool:
     """The operators are private, so any release of torch may change them: try them on a product that is known."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
@@ -20,15 +23,15 @@ def is_available() -> bool:
 class Int8Linear:
     """Each row of the weight and of the input has its own scale, so the rest of the batch changes nothing."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None):
-        self.bias, self.scales = bias, weight.abs().amax(1).clamp_min(1e-12) / _LARGEST_WEIGHT
+    def __init__(self, weight: Tensor):
+        self.scales = weight.abs().amax(1).clamp_min(1e-12) / _LARGEST_WEIGHT
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         scale = x.abs().amax(-1, keepdim=True).clamp_min_(1e-12).div_(_LARGEST_INPUT)
         quantized = (x / scale).add_(_ZERO + 0.5).to(torch.uint8).flatten(0, -2)
         y = torch.ops.onednn.qlinear_pointwise(
             quantized, 1.0, _ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         ).view(*x.shape[:-1], -1)
-        return y.mul_(scale) if self.bias is None else torch.addcmul(self.bias, y, scale, out=y)
+        return y.mul_(scale) if bias is None else torch.addcmul(bias, y, scale, out=y)

@@ -1,12 +1,12 @@
 """What mixed precision and TF32 may touch. These apply whether or not the fast path does."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 
 def _needs_float32(device_type: str) -> bool:
@@ -16,28 +16,21 @@ def _needs_float32(device_type: str) -> bool:
     return not (device_type == "cuda" and torch.get_autocast_dtype("cuda") == torch.float16)
 
 
-def recurrence_autocast(device_type: str) -> AbstractContextManager[Any]:
-    return torch.autocast(device_type, enabled=False) if _needs_float32(device_type) else nullcontext()
-
-
 @contextmanager
 def safe_recurrences(model: nn.Module, device_type: str) -> Iterator[None]:
     """Keep every recurrent layer, a user's too, in float32 unless the loss is scaled."""
-    layers = [layer for layer in model.modules() if isinstance(layer, nn.RNNBase) and _needs_float32(device_type)]
-    for layer in layers:
-        vars(layer)["forward"] = partial(_in_float32, layer.forward, device_type)
-    try:
+    in_layer = ExitStack()
+
+    def before(_: nn.Module, args: Any, kwargs: Any) -> Any:
+        in_layer.enter_context(torch.autocast(device_type, enabled=False))
+        return tree_map_only(Tensor, lambda x: x.float() if x.is_floating_point() else x, (args, kwargs))
+
+    with ExitStack() as hooks:
+        for layer in model.modules() if _needs_float32(device_type) else ():
+            if isinstance(layer, nn.RNNBase):
+                hooks.enter_context(layer.register_forward_pre_hook(before, with_kwargs=True))
+                hooks.enter_context(layer.register_forward_hook(lambda *_: in_layer.close(), always_call=True))
         yield
-    finally:
-        for layer in layers:
-            del vars(layer)["forward"]
-
-
-def _in_float32(forward: Callable[..., Any], device_type: str, input: Any, hx: Any = None) -> Any:
-    if hx is not None:
-        hx = hx.float() if isinstance(hx, torch.Tensor) else tuple(part.float() for part in hx)
-    with torch.autocast(device_type, enabled=False):
-        return forward(input.float(), hx)
 
 
 @contextmanager

@@ -3,12 +3,16 @@
 import torch
 from torch import Tensor
 
+from onevector.models.ops.switch import is_approximate, is_fast
+
 _GROUP = 64
 _POOLS = 1000  # of tokens, in the approximate normaliser
 
 
-def grouped_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`x.topk(k)` for [rows, size]. The best k lie in the k groups with the best maxima."""
+    if not is_fast(x):
+        return x.topk(k)
     rows, size = x.shape
     members = min(_GROUP, size)
     groups = size // members
@@ -19,8 +23,10 @@ def grouped_top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return values, candidates.gather(1, chosen)
 
 
-def pooled_log_softmax(logits: Tensor) -> Tensor:
-    """Approximate, and in place: the normaliser counts only the likeliest token of each pool."""
+def log_softmax(logits: Tensor) -> Tensor:
+    """Over the last axis. The approximate version works in place, and counts only the likeliest token of each pool."""
+    if not is_approximate(logits):
+        return logits.log_softmax(-1)
     members = max(1, logits.shape[-1] // _POOLS)
     whole = logits.shape[-1] // members * members
     maxima = torch.cat([logits[..., :whole].unflatten(-1, (members, -1)).amax(-2), logits[..., whole:]], -1)

@@ -1,9 +1,12 @@
-"""Encoders that each break one rule of the interface, and two that break none."""
+"""Parts that each break one rule of their interface, and a few that are odd but sound."""
 
 import torch
 from torch import nn
 
-from onevector import Encoded, Encoder
+from onevector import Encoded, Encoder, MemoryOutput
+from onevector.models.attention import DotAttention
+from onevector.models.decoders.recurrent import LSTMDecoder
+from onevector.models.memory import Full
 
 
 class Sound(Encoder):
@@ -87,3 +90,62 @@ class OwnEmbeddings(Sound):
 
     def forward(self, x, mask, ids):
         return super().forward(self.table(ids), mask)
+
+
+class KeepsPadding(Full):
+    def forward(self, states, mask):
+        return MemoryOutput(states, mask | True, None)
+
+
+class NanWhenLong(Full):
+    def forward(self, states, mask):
+        return super().forward(states * torch.log(25.0 - mask.sum(1))[:, None, None], mask)
+
+
+class Detached(Full):
+    def forward(self, states, mask):
+        return super().forward(states.detach(), mask)
+
+
+class Limited(Full):
+    def forward(self, states, mask):
+        if mask.shape[1] > 60:
+            raise ValueError("too long")
+        return super().forward(states, mask)
+
+
+class NarrowContext(DotAttention):
+    def forward(self, queries, memory, steps):
+        context, weights = super().forward(queries, memory, steps)
+        return context[..., 1:], weights
+
+
+class AttendsToPadding(DotAttention):
+    def prepare(self, memory):
+        return super().prepare(memory._replace(mask=memory.mask | True))
+
+
+class MixesQueries(DotAttention):
+    def forward(self, queries, memory, steps):
+        return super().forward(queries + queries.mean(1, keepdim=True), memory, steps)
+
+
+class IgnoresSteps(DotAttention):
+    def forward(self, queries, memory, steps):
+        places = torch.arange(queries.shape[1], device=queries.device)[:, None]
+        return super().forward(queries + places.sin(), memory, steps)
+
+
+class SeesAhead(LSTMDecoder):
+    def forward(self, tokens, source):
+        return super().forward(tokens + tokens.roll(-1, 1), source)
+
+
+class ForgetsItsState(LSTMDecoder):
+    def step(self, tokens, steps, source, state):
+        return super().step(tokens, steps, source, state)[0], state
+
+
+class NeedsAttention(LSTMDecoder):
+    def prepare(self, source):
+        return super().prepare(source if source.memory else source._replace(summary=0 * source.summary))
