@@ -221,6 +221,9 @@ def test_lists_of_strings_score_as_their_files_do():
 def test_markup_and_columns_are_refused(file, spell, message):
     score(a=REFERENCES)
     write(file, lines(spell(REFERENCES)))
+    if file == "a.out" and "tab" in message:  # a system may have written them
+        assert "a.out looks like several columns" in onevector.score("src", "ref", {"a": "a.out"})["warnings"][0]
+        return
     with pytest.raises(OnevectorError, match=file + message):
         onevector.score("src", "ref", {"a": "a.out"})
 

@@ -12,7 +12,7 @@ from support import lines, prepared, read_corpus, stage, write, write_pairs
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.config.schema import TokenizerConfig
-from onevector.data.languages import default_bleu_tokenizer, default_unit, script_of
+from onevector.data.languages import default_bleu_tokenizer, default_unit
 from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.storage import files
@@ -196,17 +196,17 @@ def test_a_repeated_header_is_counted_and_a_stray_quote_is_warned_of():
 
 
 @pytest.mark.parametrize(
-    ("language", "unit", "tokenizer"),
+    ("text", "unit", "tokenizer"),
     [
-        *((code, "characters", "char") for code in ("th", "khm_khmr", "lo", "my")),
-        *((code, "characters", "zh") for code in ("zh_cn", "cmn", "yue", "chinese")),
-        ("jpn", "characters", "ja-mecab"),
-        ("ko", "words", "ko-mecab"),
-        *((code, "words", "13a") for code in ("hi", "pt_br", "zh-latn", "xx", "tgt")),
+        *((text, "characters", "char") for text in ("ฝนตกแล้ว", "ភ្លៀងធ្លាក់", "ຝົນຕົກ", "မိုးရွာနေတယ်")),
+        *((text, "characters", "zh") for text in ("下雨了。", "落緊雨。", "我有2个iPad和一台电脑。")),
+        ("東京は今日雨が降る。", "characters", "ja-mecab"),
+        ("비가 옵니다.", "words", "ko-mecab"),
+        *((text, "words", "13a") for text in ("बारिश हो रही है।", "Está chovendo.", "xià yǔ le", "los kanos", "1 2")),
     ],
 )
-def test_the_script_decides_the_unit_and_the_bleu_tokenizer(language, unit, tokenizer):
-    assert (default_unit(script_of(language)), default_bleu_tokenizer(script_of(language))) == (unit, tokenizer)
+def test_the_script_decides_the_unit_and_the_bleu_tokenizer(text, unit, tokenizer):
+    assert (default_unit([text]), default_bleu_tokenizer([text])) == (unit, tokenizer)
 
 
 def test_words_keep_their_vowel_signs_and_an_older_vocabulary_keeps_its_rule():

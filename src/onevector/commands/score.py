@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from onevector.config.problems import first_problem
 from onevector.config.schema import ScoreConfig
-from onevector.data.languages import default_bleu_tokenizer, default_unit, script_in
+from onevector.data.languages import default_bleu_tokenizer, default_unit
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.examples import FIRST_IN_BUCKET, Example, Examples, first_in_each_bucket
@@ -50,6 +50,9 @@ def score_texts(
     ):
         raise OnevectorError("Give one or more systems, each with a printable name, as NAME=FILE or {name: lines}.")
     sources, references = Text.read(source, "the source"), _references(reference)
+    for text in [sources, *references]:
+        if os.path.isfile(text.name):
+            text.refuse_columns()
     # Blank lines at the ends do not count.
     longest = max([*references, sources], key=lambda text: text.filled)
     if not longest.filled:
@@ -65,8 +68,8 @@ def score_texts(
     warnings += [warning for text in systems.values() for warning in output_warnings(text, references[0])]
     for warning in dict.fromkeys(warnings):
         log.warning(warning)
-    unit = unit or default_unit(script_in(sources.lines))
-    tokenize = settings.tokenize or default_bleu_tokenizer(script_in(references[0].lines))
+    unit = unit or default_unit(sources.lines)
+    tokenize = settings.tokenize or default_bleu_tokenizer(references[0].lines)
     builder = CountsBuilder(sources.lines, [text.lines for text in references], unit, tokenize)
     for name, text in systems.items():
         builder.add(name, [text.lines])

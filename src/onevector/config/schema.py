@@ -104,6 +104,7 @@ class DataConfig(Settings):
     target_lang: Language = "fr"
     hub_config: str | None = None
     columns: Columns | None = None
+    check: bool = True
     max_pairs: PositiveInt | None = None
     max_ratio: Annotated[float, Field(gt=1)] | None = 2.0
     joins: Share = 0.0

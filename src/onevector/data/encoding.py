@@ -6,17 +6,16 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from onevector.config.schema import DataConfig, LengthUnit
-from onevector.data.alignment import AlignmentCheck
+from onevector.data.checks import SAMPLE, AlignmentCheck, leak_warnings
 from onevector.data.joins import joined_pairs
-from onevector.data.languages import default_unit, length_of, script_of
-from onevector.data.leaks import leak_warnings
+from onevector.data.languages import default_unit, length_of
 from onevector.data.predefined import read_predefined
 from onevector.data.prepared import FORMAT, INDEX, MANIFEST, SOURCE_KEYS, EncodedPair, write_tokens
 from onevector.data.sources.corpus import Stream
@@ -34,14 +33,11 @@ _CHUNK = 5000
 _TOO_LONG = f"over {MAX_SENTENCE:,} characters or {MAX_TOKENS:,} tokens"
 
 
-def unit_of(data: DataConfig) -> LengthUnit:
-    return data.length_unit or default_unit(script_of(data.source_lang))
-
-
 class Encoding:
     def __init__(self, data: DataConfig, folder: Path, progress: ProgressCallback):
         self.data, self.folder, self.progress = data, folder, progress
-        self.unit: LengthUnit = unit_of(data)
+        self.unit: LengthUnit = "words"
+        self.is_echo = data.task == "echo"
         self.dropped: Counter[str] = Counter()
         self.warnings: list[str] = []
         self.rare: Counter[str] = Counter()  # characters of the training text that the vocabulary lacks
@@ -50,13 +46,17 @@ class Encoding:
 
     def run(self, streams: dict[str, Stream], tokenizer: Tokenizer | None, reading: dict[str, Any]) -> None:
         learned = not tokenizer
+        pairs = islice(streams["train"].pairs, self.data.max_pairs)
+        first = list(islice(pairs, SAMPLE))
+        self.unit = self.data.length_unit or default_unit([source[:1000] for source, _ in first])
+        streams["train"] = streams["train"]._replace(pairs=chain(first, pairs))
         held_out = {split: self._read_predefined(split, streams[split]) for split in _HELD_OUT if split in streams}
         selector = HeldOutSelector(self.data.held_out, [split for split in _HELD_OUT if split not in held_out])
         # The corpus is read once, into a file: it may be slow to read, and too large to hold.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=self.folder) as spool:
             count = self._spool(streams["train"], spool, selector)
             selected = selector.select()
-            removed = {source_key(source) for pairs in selected.values() for source, _ in pairs}
+            removed = {source_key(source) for source, _ in chain(*selected.values())}
             self._require_pairs(count and all(selected.values()), count)
             sample = list(self._unspool(spool, removed, stride=-(-count // _TOKENIZER_PAIRS)))
             self.progress(0, None, "learning the vocabulary")
@@ -69,8 +69,8 @@ class Encoding:
         self._require_pairs(len(index), count)
 
         keys = np.memmap(self.folder / SOURCE_KEYS, "<u8", "r")
-        for split, pairs in held_out.items():
-            self.warnings += leak_warnings(split, pairs, keys)
+        for split in held_out:
+            self.warnings += leak_warnings(split, held_out[split], keys)
         del keys  # on Windows, a mapped file would hold its folder
         held_out |= selected
         self._warn_of_rare_characters(held_out["test"], tokenizer, learned)
@@ -83,7 +83,9 @@ class Encoding:
         manifest = {
             "format": FORMAT,
             "corpus": Path(self.data.path).name,
-            "settings": self.data.model_dump(mode="json", exclude={"path", "cache", "files", "columns", "hub_config"}),
+            "settings": self.data.model_dump(
+                mode="json", exclude={"path", "cache", "files", "columns", "hub_config", "check"}
+            ),
             "reading": reading,
             "columns": list(dict.fromkeys(text for stream in streams.values() for text in stream.notes.columns)),
             "unit": self.unit,
@@ -105,13 +107,14 @@ class Encoding:
 
     def _read_predefined(self, split: str, stream: Stream) -> list[Pair]:
         remedy = f"Fix it, or remove it to have a {split} split held out from the training text."
-        pairs, warnings = read_predefined(stream, remedy)
+        pairs, warnings = read_predefined(stream, remedy, self.is_echo)
         self.warnings += warnings
         return pairs
 
     def _spool(self, stream: Stream, spool: IO[str], selector: HeldOutSelector) -> int:
-        count, check = 0, AlignmentCheck(stream.origin)
-        for number, (source, target) in enumerate(islice(stream.pairs, self.data.max_pairs)):
+        count, check = 0, AlignmentCheck(stream.origin, may_be_equal=self.is_echo)
+        for number, (source, target) in enumerate(stream.pairs):
+            target = source if self.is_echo else target
             if number % _CHUNK == 0:
                 self.progress(number, None, f"reading, {number:,} pairs")
             check.add((source, target))
@@ -160,7 +163,7 @@ class Encoding:
     def _warn_of_rare_characters(self, test: list[Pair], tokenizer: Tokenizer, learned: bool) -> None:
         if self.rare:
             affected = sum(UNKNOWN in ids for ids in tokenizer.target.encode([reference for _, reference in test]))
-            named = " ".join(char for char, _ in self.rare.most_common(10) if char.isprintable())
+            named = " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c, _ in self.rare.most_common(10))
             can_raise = learned and self.data.tokenizer.character_coverage < 1
             self.warnings.append(
                 f"The vocabulary lacks {len(self.rare):,} rare characters of the training text, such as {named}. They "

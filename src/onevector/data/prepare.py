@@ -7,10 +7,11 @@ from typing import Any
 
 from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
-from onevector.data.encoding import Encoding, unit_of
+from onevector.data.encoding import Encoding
+from onevector.data.languages import default_unit
 from onevector.data.prepared import FORMAT, MANIFEST, Prepared
 from onevector.data.sources.corpus import Corpus
-from onevector.data.sources.files import open_files
+from onevector.data.sources.files import is_archive, open_files
 from onevector.data.sources.generated import open_generated
 from onevector.data.sources.hub import open_hub
 from onevector.data.tokenizer import Tokenizer
@@ -21,10 +22,8 @@ from onevector.storage.files import DamagedFile, check_digests, digest, locked
 _READY = "ready"
 
 
-def prepare(
-    data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None, prefer_earlier: bool = False
-) -> Prepared:
-    """With a `tokenizer`, none is learned. `prefer_earlier` takes data from before `keep_latin`, if that is cached."""
+def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> Prepared:
+    """With a `tokenizer`, none is learned."""
     path = Path(data.path).expanduser()
     for folder in (path, path / _READY) if data.path != GENERATED else ():
         if (folder / MANIFEST).is_file():
@@ -32,9 +31,8 @@ def prepare(
     corpus = _open_corpus(path, data)
     # A whole cache needs no lock, so it may be read-only.
     prepared = cached(_home(corpus, data, tokenizer))
-    if not prepared and (prefer_earlier or not data.tokenizer.keep_latin):
-        earlier = data.without_latin()
-        prepared = cached(_home(corpus, earlier, tokenizer)) or (None if tokenizer else _from_format_1(corpus, earlier))
+    if not prepared and not tokenizer and not data.tokenizer.keep_latin:
+        prepared = _from_format_1(corpus, data)
     prepared = prepared or _make(_home(corpus, data, tokenizer), corpus, data, progress, tokenizer)
     # What else is in the corpus's folder may have changed.
     prepared.manifest["reading"] = _reading(corpus)
@@ -44,6 +42,8 @@ def prepare(
 def _settings(data: DataConfig) -> dict[str, Any]:
     """Those that name the cache. A later key counts only where it changes something, so earlier caches stay valid."""
     settings = data.model_dump(exclude={"path", "cache"})
+    if data.check:
+        del settings["check"]
     if data.task == "translate":
         del settings["task"]
     if not data.tokenizer.keep_latin:
@@ -61,7 +61,7 @@ def _reading(corpus: Corpus) -> dict[str, object]:
 
 
 def _open_corpus(path: Path, data: DataConfig) -> Corpus:
-    if data.files and (data.path == GENERATED or not path.is_dir()):
+    if data.files and (data.path == GENERATED or not (path.is_dir() or is_archive(path))):
         raise OnevectorError(
             f"data.files names files in a folder, but data.path is {data.path}. Set it to that folder."
         )
@@ -91,7 +91,8 @@ def _from_format_1(corpus: Corpus, data: DataConfig) -> Prepared | None:
     prepared = cached(Path(data.cache).expanduser() / digest([1, corpus.identity, settings]))
     if not prepared or prepared.tokenizer.source.splits_at_marks or prepared.tokenizer.target.splits_at_marks:
         return None
-    return prepared if prepared.unit == unit_of(data) else None
+    unit = data.length_unit or default_unit([source for source, _ in prepared.sentences("test")])
+    return prepared if prepared.unit == unit else None
 
 
 def _make(

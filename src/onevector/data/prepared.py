@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onevector.config.schema import LengthUnit
-from onevector.data.languages import length_of
+from onevector.data.languages import default_bleu_tokenizer, length_of
 from onevector.data.splits import source_key
 from onevector.data.tokenizer import Tokenizer
 from onevector.storage.files import DamagedFile, digest, read_json
@@ -90,6 +90,9 @@ class Prepared:
     def sentences(self, name: str) -> list[Pair]:
         """The raw text of the validation or test split."""
         return [(source, target) for source, target in json.loads((self.folder / f"{name}.json").read_bytes())]
+
+    def bleu_tokenizer(self, name: str) -> str:
+        return default_bleu_tokenizer([reference for _, reference in self.sentences(name)])
 
     def lengths(self, name: str) -> np.ndarray:
         """The source lengths of the validation or test split."""

@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
-from onevector.data.languages import default_bleu_tokenizer, script_of
 from onevector.errors import OnevectorError
 from onevector.evaluation.ngrams import ngram_matches, ngram_totals
 
@@ -15,10 +14,6 @@ from onevector.evaluation.ngrams import ngram_matches, ngram_totals
 OUTPUT_LENGTH, REFERENCE_LENGTH = 0, 1
 MATCHES, TOTALS = slice(2, 6), slice(6, 10)  # of 1- to 4-grams
 BLEU_COLUMNS, CHRF_COLUMNS, CAPPED = slice(0, 10), slice(10, 28), 28
-
-
-def bleu_tokenizer(language: str, tokenize: str | None) -> str:
-    return tokenize or default_bleu_tokenizer(script_of(language))
 
 
 def bleu_metric(tokenize: str, references: int = 1) -> BLEU:

@@ -7,16 +7,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from onevector.data.alignment import AlignmentCheck
+from onevector.data.checks import SAMPLE, AlignmentCheck, doubt_about
+from onevector.data.languages import display_name, language_in, other_language
 from onevector.data.sources.text import read_sentences, unequal_lines
 from onevector.errors import OnevectorError
 
 Given = str | os.PathLike[str] | Iterable[str]  # a file, or its lines
 
-# What such text looks like, and the share of lines that must show it.
+# What a decoder's markup looks like, and the share of lines that must show it.
 _NOT_PLAIN = {
-    "subword pieces (@@ or ▁)": (re.compile("@@( |$)|\u2581"), 0.1),
-    "tokenised text (lines end in a space and a full stop)": (re.compile(r" \.$"), 0.3),
+    "subword pieces (@@ or ▁)": (r"@@( |$)|\u2581", 0.1),
+    "text with OpenNMT's joiners": (r"\uffed", 0.1),
+    "text with special tokens": (r"</?s>|<(pad|unk|eos|bos)>|\[(PAD|SEP|CLS)\]|<\|\w+\|>", 0.1),
+    "text after a language tag": (r"^\s*([a-z]{2,3}_[A-Z][a-zA-Z]{1,3}|__\w+__|>>\w+<<|<2\w+>)(\s|$)", 0.3),
+    "an n-best list": (r" \|\|\| ", 0.3),
+    "JSON": (r'^\s*\{\s*".*\}$', 0.3),
+    "text with HTML entities": (r"&(apos|quot|amp|lt|gt|#\d+);", 0.02),
+    "several columns, with tabs between them": (r"\S\s*\t", 0.5),
+    "tokenised text (lines end in a space and a full stop)": (r" \.$", 0.3),
 }
 
 
@@ -29,18 +37,23 @@ class Text:
     def read(cls, given: Given, name: str = "") -> "Text":
         """`name` is for a list, which has none of its own."""
         if isinstance(given, str | os.PathLike):
-            text = cls(os.fspath(given), [line.rstrip() for line in read_sentences(Path(given))])
-            filled = [line for line in text.lines if line]
-            if 2 * sum("\t" in line.strip() for line in filled) > len(filled):
-                raise OnevectorError(
-                    f"{text.name}: most lines hold a tab, so it seems to have several columns. Save each as a file of "
-                    "its own (cut -f1, cut -f2), and give --reference once for each reference."
-                )
-            return text
+            return cls(os.fspath(given), [line.rstrip() for line in read_sentences(Path(given))])
         lines = list(given) if isinstance(given, Iterable) else [given]
         if not all(isinstance(line, str) for line in lines):
             raise OnevectorError(f"{name} must be a file or a list of strings, one for each sentence.")
         return cls(name, [unicodedata.normalize("NFC", line).rstrip() for line in lines])
+
+    def refuse_columns(self) -> None:
+        filled = [line for line in self.lines if line]
+        if 2 * sum("\t" in line.strip() for line in filled) > len(filled):
+            raise OnevectorError(
+                f"{self.name}: most lines hold a tab, so it seems to have several columns. Save each as a file of "
+                "its own (cut -f1, cut -f2), and give --reference once for each reference."
+            )
+
+    @property
+    def sample(self) -> list[tuple[int, str]]:
+        return [(number, line) for number, line in enumerate(self.lines[:SAMPLE], 1) if line]
 
     @property
     def filled(self) -> int:
@@ -65,12 +78,24 @@ def alignment_warnings(first: Text, second: Text, may_be_equal: bool) -> list[st
 
 def form_warnings(text: Text) -> list[str]:
     for form, (sign, share) in _NOT_PLAIN.items():
-        if sum(bool(sign.search(line)) for line in text.lines) > share * len(text.lines):
+        marked = [number for number, line in enumerate(text.lines, 1) if re.search(sign, line)]
+        if len(marked) > share * len(text.lines):
             return [
-                f"{text.name} looks like {form}. It is scored as it is; turn it back into plain text for a true score."
+                f"{text.name} looks like {form}, as on line {marked[0]}. It is scored as it is; turn it back into "
+                "plain text for a true score."
             ]
-    return []
+    doubt = text.sample and doubt_about(f"{text.name}, line", text.sample, None)
+    return [f"{doubt} Check that this is the right file."] if doubt else []
 
 
 def output_warnings(output: Text, reference: Text) -> list[str]:
-    return form_warnings(output) + alignment_warnings(output, reference, may_be_equal=True)
+    warnings = form_warnings(output) + alignment_warnings(output, reference, may_be_equal=True)
+    ours, theirs = ([line for _, line in text.sample] for text in (output, reference))
+    if " ".join(ours).islower() and 2 * sum(line != line.lower() for line in theirs) > len(theirs):
+        warnings.append(f"{output.name} is in lower case, and {reference.name} is not. BLEU counts that as errors.")
+    if ours and theirs and (wanted := language_in(theirs)) and (found := other_language(ours, wanted)):
+        warnings.append(
+            f"{output.name} looks like {found}, and {reference.name} like {display_name(wanted)}. Check that the "
+            "source and the reference are not exchanged."
+        )
+    return warnings

@@ -12,7 +12,7 @@ from onevector.data.tokenizer import END
 from onevector.evaluation.counts import Counts, CountsBuilder
 from onevector.evaluation.examples import FIRST_IN_BUCKET, Alignment, Example, Examples, first_in_each_bucket
 from onevector.evaluation.results import Results, Scores, SystemScores, Training
-from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
+from onevector.evaluation.sentence_stats import SentenceStats, bleu
 from onevector.evaluation.summary import summarise
 from onevector.inference.translator import Translator
 from onevector.models.attention import PositionPrior
@@ -26,7 +26,7 @@ from onevector.storage.text import Pair
 
 def collect(experiment: Experiment, inputs: Inputs, jobs: list[Job]) -> tuple[Counts, Results, Examples]:
     settings, prepared = experiment.evaluate, inputs.prepared
-    tokenize = bleu_tokenizer(experiment.data.target_lang, settings.tokenize)
+    tokenize = settings.tokenize or prepared.bleu_tokenizer(settings.split)
     by_name = {name: [job for job in jobs if job.name == name] for name in experiment.models}
 
     def count(pairs: list[Pair], other: str | None = None) -> Counts:
@@ -129,7 +129,7 @@ def _about(experiment: Experiment, inputs: Inputs) -> dict[str, str]:
     splits, joins = prepared.manifest["splits"], prepared.manifest["joins"]
     is_folder = prepared.folder.resolve() in (Path(data.path).resolve(), Path(data.path).resolve() / "ready")
     name = prepared.manifest.get("corpus", "Prepared data") if is_folder else Path(data.path).name
-    corpus = "The generated language" if name == GENERATED else f"{name}, {data.source_lang} to {data.target_lang}"
+    corpus = "The generated language" if name == GENERATED else f"{name}, {data.source_lang} to {data.output_lang}"
     return {
         "Data": f"{corpus}: {splits['train']['pairs'] - joins:,} training pairs"
         f"{f' and {joins:,} joins of them' * bool(joins)}, {splits[settings.split]['pairs']:,} {settings.split} "

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from onevector.config.schema import EvaluateConfig, Experiment
-from onevector.data.leaks import leak_warnings
+from onevector.data.checks import leak_warnings
 from onevector.data.predefined import read_other_test
 from onevector.data.prepare import prepare
 from onevector.data.prepared import Prepared
@@ -13,6 +13,7 @@ from onevector.data.sampler import usable_rows
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.evaluation.buckets import THIN, buckets_of
+from onevector.evaluation.sentence_stats import bleu_metric
 from onevector.evaluation.texts import Text, output_warnings
 from onevector.runtime.progress import bars, log
 from onevector.storage.text import Pair
@@ -64,6 +65,7 @@ def read_inputs(experiment: Experiment, tokenizer: Tokenizer | None) -> Inputs:
     with bars() as add_bar:
         prepared = prepare(experiment.data, add_bar("Preparing"), tokenizer)
     warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
+    bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
     keys = prepared.source_keys() if tests else None
     for name, pairs in tests.items():
         warnings += leak_warnings(name, pairs, keys) if keys is not None else []
@@ -90,7 +92,7 @@ def _show(inputs: Inputs, experiment: Experiment) -> None:
         )
     for label, text in inputs.reading().items():
         log.info(f"  {label[0].lower()}{label[1:]}: {text}")
-    for language, sentence in zip((data.source_lang, data.target_lang), prepared.training_pair(0), strict=True):
+    for language, sentence in zip((data.source_lang, data.output_lang), prepared.training_pair(0), strict=True):
         log.info(f"  first training pair, {language}: {sentence[:150]!r}")
     if manifest["joins"]:
         log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")

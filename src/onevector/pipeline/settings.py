@@ -16,7 +16,8 @@ def system_settings(experiment: Experiment, name: str, defaults: dict[str, Any])
     """Flat keys, without hardware, and without options that only state a component's default."""
     system = experiment.models[name]
     tree = {
-        "data": experiment.data.model_dump(mode="json", exclude={"cache"}) | {"path": Path(experiment.data.path).name},
+        "data": experiment.data.model_dump(mode="json", exclude={"cache", "check"})
+        | {"path": Path(experiment.data.path).name},
         "evaluate": experiment.evaluate.model_dump(include={"beam", "length_penalty", "approximate"}),
     }
     settings = flat_settings(system, system.train) | flatten(tree)

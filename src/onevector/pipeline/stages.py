@@ -13,7 +13,6 @@ from onevector import studies
 from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import Results
-from onevector.evaluation.sentence_stats import bleu_metric, bleu_tokenizer
 from onevector.pipeline import publish
 from onevector.pipeline.blueprint import blueprints_of, inherited_tokenizer
 from onevector.pipeline.collect import collect
@@ -100,7 +99,6 @@ class Run:
                 raise OnevectorError(f"--retrain: there is no model '{name}'. {suggest(name, experiment.models)}")
         # Data may be prepared on a node that has no GPU.
         self.device = torch.device("cpu") if stage == "prepare" else pick_device(train.accelerator, "train.accelerator")
-        bleu_metric(bleu_tokenizer(experiment.data.target_lang, experiment.evaluate.tokenize))
         self.blueprints = blueprints_of(experiment)
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.

@@ -12,7 +12,7 @@ import torch
 from onevector.api import load
 from onevector.config import loading
 from onevector.config.schema import LengthUnit
-from onevector.data.languages import default_unit, display_name, length_of, script_of
+from onevector.data.languages import default_unit, display_name, length_of
 from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.inference.translator import Translator
@@ -78,7 +78,7 @@ def open_models(run: Path | None, trust_code: bool) -> Playground:
     for translator in translators.values():
         translator.length_penalty = translator.length_penalty if length_penalty is None else length_penalty
     data = ModelMetadata.read(next(iter(folders.values()))).data_settings
-    unit = data.get("length_unit") or default_unit(script_of(data["source_lang"]))
+    unit = data.get("length_unit") or default_unit(examples)
     longest = sorted((text for text in examples if len(text) <= MOST_CHARACTERS), key=len)[-_EXAMPLES:]
     languages = display_name(data["source_lang"]), display_name(data["target_lang"])
     return Playground(translators, longest, languages, unit)

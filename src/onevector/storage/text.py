@@ -1,6 +1,7 @@
 """Lines of text, read the same however the file was saved. Every text input comes through here."""
 
 import codecs
+import io
 import unicodedata
 from collections.abc import Iterator
 from itertools import chain
@@ -14,7 +15,7 @@ from onevector.errors import OnevectorError
 
 MAX_SENTENCE = 10_000  # characters
 MAX_ROW = 1_000_000  # characters in a line of a table, which may hold many other columns
-ARCHIVES = (".gz", ".xz")
+COMPRESSED = (".gz", ".xz")
 _CHUNK = 2**18  # bytes
 
 Pair = tuple[str, str]
@@ -23,16 +24,21 @@ Pair = tuple[str, str]
 codecs.register_error("onevector", lambda error: ("\0", error.end))
 
 
-def line_batches(stream: Any, name: str, limit: int, keep_long: bool = False) -> Iterator[list[str]]:
+def line_batches(
+    stream: Any, name: str, limit: int, keep_long: bool = False, any_ending: bool = False
+) -> Iterator[list[str]]:
     """The lines of a binary stream, in lists of those that have arrived: without endings, accents composed.
 
-    Only LF ends a line. One past `limit` is refused or, with `keep_long`, cut short for the caller to drop.
+    Only LF ends a line, unless `any_ending` lets a bare CR do so.
+    One past `limit` is refused or, with `keep_long`, cut short for the caller to drop.
     """
     decoder, rest, done, chunk = webencodings.IncrementalDecoder("utf-8", "onevector"), "", 0, True
+    endings = io.IncrementalNewlineDecoder(None, translate=any_ending)
     most = 4 * limit  # room for decomposed accents, since the limit applies to composed text
     while chunk:
         chunk = stream.read1(_CHUNK)
-        *lines, rest = (rest + decoder.decode(chunk, final=not chunk)).split("\n")
+        text = endings.decode(decoder.decode(chunk, final=not chunk), final=not chunk)
+        *lines, rest = (rest + text).split("\n")
         if not done and not lines and rest.count("\r") > 1 and (not chunk or len(rest) > most):
             raise OnevectorError(f"{name}, line 1: lines end in a bare CR. Save it with LF or CRLF endings.")
         if rest and (not chunk or (len(rest) > most and not keep_long)):
@@ -54,7 +60,9 @@ def line_batches(stream: Any, name: str, limit: int, keep_long: bool = False) ->
             yield lines
 
 
-def read_lines(path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False) -> Iterator[str]:
+def read_lines(
+    path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False, any_ending: bool = False
+) -> Iterator[str]:
     """The lines of a plain or compressed file."""
     try:
         file = path.open("rb")
@@ -63,7 +71,7 @@ def read_lines(path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False) -
     try:
         # Without its name, so that the content decides: browsers unpack downloads and keep the extension.
         with file, open(file.fileno(), "rb", closefd=False) as nameless, xopen(nameless, "rb", threads=0) as stream:
-            yield from chain.from_iterable(line_batches(stream, str(path), limit, keep_long))
+            yield from chain.from_iterable(line_batches(stream, str(path), limit, keep_long, any_ending))
     except OnevectorError:
         raise
     except Exception as error:  # each of xopen's decompressors has errors of its own

@@ -10,7 +10,7 @@ from onevector.config.schema import LengthUnit
 from onevector.data.joins import JOIN_COUNTS, longest_part
 from onevector.data.languages import length_of
 from onevector.evaluation.bootstrap import interval, resampled_bleu
-from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
+from onevector.evaluation.sentence_stats import SentenceStats, bleu
 from onevector.evaluation.studies import Join, Joined
 from onevector.storage.text import Pair
 from onevector.studies.context import StudyContext
@@ -26,7 +26,7 @@ def study(context: StudyContext) -> Joined | None:
     def translate(sentences: list[str]) -> list[str]:
         return context.translator.texts(context.translator.search(sentences, **settings.search))
 
-    tokenize = bleu_tokenizer(context.data.target_lang, settings.tokenize)
+    tokenize = settings.tokenize or context.prepared.bleu_tokenizer(settings.split)
     joins = measure(translate, pairs[:_MOST_SENTENCES], tokenize, unit, settings.resamples)
     in_training = context.prepared.manifest["joins"] > 0
     return Joined(longest=longest, in_training=in_training, joins=joins) if joins else None

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from onevector.config.schema import DataConfig
+from onevector.config.tree import as_override
 from onevector.data.languages import is_language, names_language
+from onevector.data.sources.corpus import Notes
 from onevector.errors import OnevectorError
 
 _ROLES = (("source", "src"), ("target", "tgt", "trg"))
@@ -15,6 +17,14 @@ _OTHER_LABELS = {"input", "output", "original", "translated", "reference", "colu
 def find_columns(names: Sequence[str], data: DataConfig, place: str) -> tuple[int, int] | None:
     """The positions of the source and target among column names, or None if they are not both there."""
     names = [name.strip().lower() for name in names]
+    if data.task == "echo":
+        wanted = str(data.columns[0]).lower() if data.columns else None
+        hits = [i for i, name in enumerate(names) if wanted in (name, str(i + 1))]
+        if not wanted:
+            hits = _of_language(names, data.source_lang) or [
+                i for i, n in enumerate(names) if n in {*_LABELS, *_ROLES[0]}
+            ]
+        return (hits[0], hits[0]) if hits else None
     if data.columns:
         found = [
             [i for i, name in enumerate(names) if wanted == i + 1 or str(wanted).lower() == name]
@@ -84,10 +94,19 @@ def may_be_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def described(columns: tuple[int, int], names: Sequence[str] | None, data: DataConfig) -> str:
-    sides = zip(columns, (data.source_lang, data.target_lang), strict=True)
+def setting(columns: Sequence[int], names: Sequence[str] | None) -> str:
+    """The override that picks these columns: by name where they have names."""
+    if names is None:
+        return f"data.columns=[{columns[0] + 1},{columns[1] + 1}]"
+    return as_override(["data", "columns"], [names[i].strip() for i in columns])
+
+
+def note_columns(columns: tuple[int, int], names: Sequence[str] | None, data: DataConfig, notes: Notes) -> str:
+    """Leave the remedies for a wrong choice of columns, and describe this one."""
+    notes.to_swap, notes.to_choose = f"Set {setting(columns[::-1], names)}.", "data.columns picks the columns."
+    sides = dict(zip(columns, (data.source_lang, data.output_lang), strict=True))
     return " and ".join(
-        f"column {i + 1}{f' ({names[i].strip()})' if names else ''} is read as '{lang}'" for i, lang in sides
+        f"column {i + 1}{f' ({names[i].strip()})' if names else ''} is read as '{lang}'" for i, lang in sides.items()
     )
 
 

@@ -20,6 +20,12 @@ SCRIPT_ADVICE = (
     "is only a loading script, which onevector does not run. Use a Parquet copy of the data set, "
     "or save it as line-aligned text and set data.path to that folder."
 )
+SEG_ADVICE = (
+    "Save the text of its <seg> elements, one on each line: "
+    r"sed -n 's|.*<seg[^>]*>\(.*\)</seg>.*|\1|p' FILE > plain.txt"
+)
+
+Row = tuple[int, Pair]  # with its line or row number
 
 
 @dataclass
@@ -29,6 +35,9 @@ class Notes:
     columns: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
+    # Remedies, should the file that is being read prove to hold the wrong text:
+    to_swap: str = ""
+    to_choose: str = ""
 
 
 class Stream(NamedTuple):

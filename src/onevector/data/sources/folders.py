@@ -2,36 +2,22 @@
 
 import os
 import re
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 from pathlib import Path
 
 from onevector.config.schema import DataConfig
 from onevector.config.tree import as_override
 from onevector.data.languages import is_language, names_language
-from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES
+from onevector.data.sources.corpus import SCRIPT_ADVICE, SEG_ADVICE, SPLIT_NAMES
 from onevector.errors import OnevectorError
-from onevector.storage.text import ARCHIVES, read_lines
+from onevector.storage.text import COMPRESSED, read_lines
 
 _TABLES = {".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".tab", ".txt"}
 _NOT_DATA = re.compile(r"readme|licen[sc]e|_about|dataset_|state\.json|metadata|citation|~\$")
 # These two never decide what is read. They only make onevector ask.
-_MAYBE_HELD_OUT = re.compile("(?<!la)test|tst|dev|valid|eval|held")
-_MAYBE_A_COPY = {
-    "tok",
-    "tokenized",
-    "bpe",
-    "spm",
-    "sp",
-    "tc",
-    "lc",
-    "norm",
-    "clean",
-    "raw",
-    "old",
-    "bak",
-    "backup",
-    "copy",
-}
+_MAYBE_HELD_OUT = re.compile(r"(?<!\bla)(?<!con)(?<!pro)tests?(set)?\b|\btst|dev(set)?\b|\b(valid|eval|held)")
+_MAYBE_A_COPY = re.compile("tok|tokenized|bpe|spm?|tc|lc|norm|clean|raw|old|bak|backup|copy")
+_XML = {".xml", ".sgm", ".sgml", ".tmx"}
 
 Part = tuple[Path, ...]  # one table, or a source file and its target file
 Splits = dict[str, list[Part]]
@@ -39,7 +25,7 @@ Splits = dict[str, list[Part]]
 
 def _plain_name(file: Path) -> str:
     """The name in lower case, without a compression suffix."""
-    return (file.stem if file.suffix.lower() in ARCHIVES else file.name).lower()
+    return (file.stem if file.suffix.lower() in COMPRESSED else file.name).lower()
 
 
 def suffix_of(file: Path) -> str:
@@ -67,13 +53,12 @@ def _parts(files: list[Path], data: DataConfig) -> tuple[list[Part], list[Part]]
     The second list has the pairs whose languages are not at the end of their names, as in `en.train` and `fr.train`.
     """
     languages = (data.source_lang, data.target_lang)
-    both = "|".join(f"{_tag(a)}-{_tag(b)}" for a, b in (languages, languages[::-1]))
     sides: list[dict[tuple[Path, str], Path]] = [{}, {}]
     rest = []
     for file in files:
         name = _plain_name(file)
         matches = [re.fullmatch(rf"(.*[._-]|){_tag(language)}(?:\.txt)?", name) for language in languages]
-        if not any(matches) or re.search(rf"(?<![a-z])({both})\.txt$", name) or _is_tatoebas(file):  # tables
+        if not any(matches):
             rest.append(file)
             continue
         side, stem = min(((side, match[1]) for side, match in enumerate(matches) if match), key=lambda m: len(m[1]))
@@ -84,28 +69,32 @@ def _parts(files: list[Path], data: DataConfig) -> tuple[list[Part], list[Part]]
             )
     for own, partners, language in zip(sides, sides[::-1], languages[::-1], strict=True):
         for key in sorted(own.keys() - partners.keys()):
-            raise OnevectorError(
-                f"{own[key]} has no partner in '{language}'. Add {key[1]}{language} beside it, set data.source_lang "
-                "and data.target_lang to the languages that are there, or name the files in data.files."
-            )
+            if is_table(own[key]) and has_tabs(own[key]):  # such as Tatoeba's fra.txt, which holds both sides
+                rest.append(own.pop(key))
+                continue
+            if data.task != "echo":
+                raise OnevectorError(
+                    f"{own[key]} has no partner in '{language}'. Add {key[1]}{language} beside it, set "
+                    "data.source_lang and data.target_lang to the languages that are there, or set data.files."
+                )
+    if data.task == "echo":
+        return [(file,) for file in [*sides[0].values(), *rest] if file not in rest or _is_our_table(file)], []
     source, by_name = rf"(?<![a-z]){_tag(languages[0])}(?![a-z])", {(f.parent, f.name.lower()): f for f in rest}
     twins = [(file, by_name.get((file.parent, re.sub(source, languages[1], file.name.lower())))) for file in rest]
     odd: list[Part] = [(file, twin) for file, twin in twins if twin and twin != file]
-    tables = [(file,) for file in rest if is_table(file) and file not in chain(*odd) and not _in_third_language(file)]
+    tables = [(file,) for file in sorted(rest, key=files.index) if _is_our_table(file) and file not in chain(*odd)]
     return [*((sides[0][key], sides[1][key]) for key in sides[0]), *tables], odd
 
 
-def _is_tatoebas(file: Path) -> bool:
-    """Such as `fra.txt`: named like one side, but with both in it."""
-    return bool(re.fullmatch(r"[a-z]{3}\.txt", _plain_name(file))) and "\t" in next(
-        read_lines(file, keep_long=True), ""
-    )
+def has_tabs(file: Path) -> bool:
+    return any("\t" in line for line in islice(read_lines(file, keep_long=True), 3))
 
 
-def _in_third_language(file: Path) -> bool:
-    """Such as `train.de.txt`, beside the two that we read."""
+def _is_our_table(file: Path) -> bool:
+    """Not one side of another language pair, such as `train.de.txt`."""
     match = re.search(r"[._]([a-z]{2,3})\.txt$", _plain_name(file))
-    return bool(match and match[1] not in {*SPLIT_NAMES, *_MAYBE_A_COPY} and is_language(match[1]))
+    word = match[1] if match and match[1] not in SPLIT_NAMES and not _MAYBE_A_COPY.fullmatch(match[1]) else ""
+    return is_table(file) and not (word and is_language(word) and not has_tabs(file))
 
 
 def _of_another_pair(relative: Path, data: DataConfig) -> bool:
@@ -125,7 +114,7 @@ def parts_of_file(file: Path, data: DataConfig) -> list[Part]:
     ending = "|".join(_tag(language) for language in (data.source_lang, data.target_lang))
     stems = {path: re.sub(rf"(?<![a-z])({ending})(\.txt)?$", "*", _plain_name(path)) for path in file.parent.iterdir()}
     family = sorted(path for path, stem in stems.items() if "*" in stem and stem == stems.get(file))
-    if parts := _parts(family or [file], data)[0] or [(file,)] * is_table(file):
+    if parts := _parts(family or [file], data)[0] or ([(file,)] if is_table(file) or data.task == "echo" else []):
         return parts
     if file.suffix.lower() == ".py":
         raise OnevectorError(f"{file} {SCRIPT_ADVICE}")
@@ -134,8 +123,9 @@ def parts_of_file(file: Path, data: DataConfig) -> list[Part]:
 
 def _formats(data: DataConfig) -> str:
     return (
-        f"Use Parquet, JSON Lines, CSV or TSV, or line-aligned text named like train.{data.source_lang} and "
-        f"train.{data.target_lang}; or name a folder's files outright, as in 'data.files.train=[[SOURCE, TARGET]]'."
+        f"Use Parquet, JSON, CSV or TSV, or line-aligned text named like train.{data.source_lang} and "
+        f"train.{data.target_lang}; or name a folder's files outright, as in 'data.files.train=[[SOURCE, TARGET]]'. "
+        "For a zip or tar archive, set data.path to the archive itself."
     )
 
 
@@ -159,7 +149,7 @@ def _may_be_copies(first: Part, second: Part, folder: Path) -> bool:
     return (
         ours < theirs
         or theirs < ours
-        or bool((ours ^ theirs) & _MAYBE_A_COPY)
+        or any(map(_MAYBE_A_COPY.fullmatch, ours ^ theirs))
         or len(formats) > 1
         or len(unnumbered) == 1
     )
@@ -175,6 +165,12 @@ def find_splits(folder: Path, data: DataConfig) -> tuple[Splits, list[str]]:
         and not _of_another_pair(file.relative_to(folder), data)
     ]
     parts, odd = _parts(files, data)
+    warnings = [
+        f"{part[0].name} is XML, which is not read. {SEG_ADVICE}" for part in odd if suffix_of(part[0]) in _XML
+    ][:1]
+    odd = [part for part in odd if suffix_of(part[0]) not in _XML]
+    if len(parts) == 1 and not odd and len(set(_words(parts[0], folder)) - {data.source_lang, data.target_lang}) > 2:
+        return {"train": parts}, warnings  # such as web-dev-forum.tsv, whose name only happens to hold a split's
     splits: Splits = {}
     for part in parts:
         splits.setdefault(_split_of(part, folder) or "", []).append(part)
@@ -183,7 +179,6 @@ def find_splits(folder: Path, data: DataConfig) -> tuple[Splits, list[str]]:
     def ask(doubt: str) -> OnevectorError:
         return OnevectorError(f"{doubt} Name the splits outright. Check this setting, and add it: {setting}")
 
-    warnings = []
     if "train" not in splits:
         for part in unnamed:
             if _may_be_held_out(part, folder):

@@ -13,12 +13,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from onevector.config.schema import DataConfig
-from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Notes, Stream
+from onevector.data.checks import checked
+from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, Notes, Row, Stream
 from onevector.data.sources.records import read_parquet, record_pairs
 from onevector.errors import OnevectorError, describe, suggest
 from onevector.runtime.progress import log
-from onevector.storage.files import DamagedFile, digest, read_json, write_json
-from onevector.storage.text import Pair
+from onevector.storage.files import digest, read_json, write_json
 
 _FORMAT = 1
 _TIMEOUT_SECONDS = 10
@@ -31,22 +31,8 @@ def open_hub(data: DataConfig) -> Corpus:
 
 
 def hub_test_split(data: DataConfig) -> Stream:
-    """Only that split is downloaded, and a copy is kept for when the Hub does not answer."""
-    hub = _Repository(data)
-    copy = _remembered(
-        data, [data.path, hub.revision, data.hub_config, data.source_lang, data.target_lang, data.columns]
-    )
-    with suppress(DamagedFile):
-        kept = read_json(copy, _FORMAT)
-        if kept.get("check") == digest(kept.get("pairs")):
-            return Stream(data.path, iter(kept["pairs"]), Notes())
-    pairs = list(hub.streams("test")["test"].pairs)
-    _remember(copy, {"pairs": pairs, "check": digest(pairs)})
-    return Stream(data.path, iter(pairs), Notes())
-
-
-def _remembered(data: DataConfig, identity: object) -> Path:
-    return Path(data.cache).expanduser() / "hub" / f"{digest(identity)}.json"
+    """Only that split is downloaded."""
+    return _Repository(data).streams("test")["test"]
 
 
 def _remember(path: Path, content: dict[str, Any]) -> None:
@@ -56,7 +42,7 @@ def _remember(path: Path, content: dict[str, Any]) -> None:
 
 class _Repository:
     def __init__(self, data: DataConfig):
-        looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz)$", data.path.lower())
+        looks_like_file = re.search(r"\.(parquet|jsonl?|[ct]sv|txt|gz|xz|zip|tgz|tar)$", data.path.lower())
         if looks_like_file or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", data.path, re.ASCII):
             raise OnevectorError(f"data.path: there is no file or folder {data.path}. Check the path.")
         import huggingface_hub.constants
@@ -68,7 +54,8 @@ class _Repository:
 
     def _revision(self) -> str:
         """The data set's commit. One request with a short timeout: `datasets` would retry for minutes."""
-        name, remembered = self.data.path, _remembered(self.data, self.data.path)
+        name = self.data.path
+        remembered = Path(self.data.cache).expanduser() / "hub" / f"{digest(name)}.json"
         try:
             info = self.client.HfApi().dataset_info(name, timeout=_TIMEOUT_SECONDS)
         except self.client.errors.RepositoryNotFoundError as error:
@@ -135,9 +122,10 @@ class _Repository:
         for name in (name for name in splits if name in SPLIT_NAMES):
             origin, notes = f"{self.data.path} ({config or 'cached'}, {name})", Notes()
             if by_shard:
-                pairs = self._shards([unquote(url.removeprefix(own)) for url in splits[name]], notes)
+                rows = self._shards([unquote(url.removeprefix(own)) for url in splits[name]], notes)
             else:
-                pairs = self._records(splits[name], origin, notes)
+                rows = self._records(splits[name], origin, notes)
+            pairs = checked(rows, [f"{origin}, row"] * 2, self.data, notes)
             streams[SPLIT_NAMES[name]] = Stream(origin, pairs, notes)
         return streams
 
@@ -149,7 +137,7 @@ class _Repository:
             "onevector",
             f"{digest([name, self.revision, sorted(self._configs())])}.json",
         )
-        if not self.online:
+        if kept.exists() or not self.online:
             listing = read_json(kept, _FORMAT, "Delete it.") if kept.exists() else {}
             return listing.get("config"), listing.get("files", {})
         import datasets
@@ -166,7 +154,7 @@ class _Repository:
         _remember(kept, {"config": config, "files": files})
         return config, files
 
-    def _shards(self, names: list[str], notes: Notes) -> Iterator[Pair]:
+    def _shards(self, names: list[str], notes: Notes) -> Iterator[Row]:
         where: dict[str, Any] = {"repo_type": "dataset", "revision": self.revision, "local_files_only": not self.online}
         for name in names:
             with self._fetching():
@@ -191,7 +179,7 @@ class _Repository:
         finally:
             datasets.config.HF_HUB_OFFLINE = before
 
-    def _records(self, records: Any, origin: str, notes: Notes) -> Iterator[Pair]:
+    def _records(self, records: Any, origin: str, notes: Notes) -> Iterator[Row]:
         with self._fetching():
             rows = (row for table in records.with_format("arrow").iter(4096) for row in table.to_pylist())
             yield from record_pairs(enumerate(rows, 1), self.data, f"{origin}, row", notes)
