@@ -12,8 +12,8 @@ from onevector.config.schema import Experiment, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
 from onevector.models.ops.linear import product
-from onevector.pipeline.blueprint import blueprints_of
-from onevector.pipeline.jobs import jobs_of
+from onevector.pipeline.models import blueprints_of
+from onevector.pipeline.train import jobs_of
 from onevector.runtime.devices import now, pick_precision
 from onevector.storage.model_folder import ModelMetadata
 

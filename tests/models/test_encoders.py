@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
-from onevector.pipeline.jobs import Job
+from onevector.pipeline.train import Job
 from onevector.registry.checking import checks_for, run_checks
 from onevector.storage.model_folder import ModelMetadata
 

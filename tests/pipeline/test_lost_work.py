@@ -55,7 +55,7 @@ def test_a_kill_in_the_middle_of_the_swap_loses_no_training(tiny, run_copy, monk
 
 
 def test_changed_model_code_earns_a_note_and_retrain_trains_again(tiny, run_copy, monkeypatch, caplog):
-    monkeypatch.setattr("onevector.pipeline.blueprint.model_code_digest", lambda: "edited")
+    monkeypatch.setattr("onevector.pipeline.models.model_code_digest", lambda: "edited")
     before = stamps(run_copy, "best.safetensors")
     stage("run", tiny, overwrite=True)
     assert (

@@ -2,8 +2,8 @@
 
 from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError
-from onevector.pipeline.blueprint import blueprints_of, inherited_tokenizer
-from onevector.pipeline.inputs import read_inputs
+from onevector.pipeline.models import blueprints_of, inherited_tokenizer
+from onevector.pipeline.prepare import read_inputs
 from onevector.training.datamodule import TranslationDataModule
 from onevector.training.module import TranslationModule
 

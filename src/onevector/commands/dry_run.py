@@ -18,8 +18,8 @@ from onevector.errors import OnevectorError
 from onevector.inference.search import ModelStepper, beam_search
 from onevector.inference.translator import Translator, pad
 from onevector.models import ops
-from onevector.pipeline.jobs import Job
 from onevector.pipeline.stages import Run, Stage
+from onevector.pipeline.train import Job
 from onevector.runtime.devices import now, pick_device
 from onevector.runtime.launchers import launched_ranks
 from onevector.runtime.progress import ProgressCallback

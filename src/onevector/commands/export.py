@@ -13,9 +13,9 @@ from onevector.data.prepare import cached, prepare
 from onevector.data.prepared import Prepared
 from onevector.errors import OnevectorError
 from onevector.evaluation.texts import Text
-from onevector.pipeline.stored_work import stored_translations
 from onevector.runtime.progress import log, no_progress
 from onevector.storage.files import write_files
+from onevector.storage.model_outputs import stored_translations
 from onevector.storage.run_folder import CONFIG, finished_models, model_folder
 
 _TABLE = "sentences.parquet"

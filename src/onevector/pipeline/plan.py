@@ -8,7 +8,7 @@ from pathlib import Path
 from onevector.config.schema import HARDWARE_KEYS, Experiment
 from onevector.config.tree import as_override, difference
 from onevector.errors import OnevectorError
-from onevector.pipeline.jobs import Job
+from onevector.pipeline.train import Job
 from onevector.runtime.progress import log
 from onevector.storage.files import discard_folder, replace_folder
 from onevector.storage.run_folder import finished_models

@@ -14,11 +14,11 @@ from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import Results
 from onevector.pipeline import publish
-from onevector.pipeline.blueprint import blueprints_of, inherited_tokenizer
-from onevector.pipeline.collect import collect
-from onevector.pipeline.inputs import Inputs, read_inputs
-from onevector.pipeline.jobs import Job, jobs_of
+from onevector.pipeline.models import blueprints_of, inherited_tokenizer
 from onevector.pipeline.plan import Plan, left_out, plan_training, refuse_conflicts, refuse_to_start_from_itself
+from onevector.pipeline.prepare import Inputs, read_inputs
+from onevector.pipeline.results import collect
+from onevector.pipeline.train import Job, jobs_of
 from onevector.runtime.devices import computing, core_count, device_name, pick_device, pick_precision
 from onevector.runtime.launchers import check_devices, in_slurm_shell, launched_ranks
 from onevector.runtime.progress import log, waiting

@@ -17,9 +17,9 @@ from onevector.evaluation.summary import summarise
 from onevector.inference.translator import Translator
 from onevector.models.attention import PositionPrior
 from onevector.pipeline import publish
-from onevector.pipeline.inputs import Inputs
-from onevector.pipeline.jobs import Job, known_word_pairs
+from onevector.pipeline.prepare import Inputs
 from onevector.pipeline.settings import how_to_repeat, system_settings
+from onevector.pipeline.train import Job, known_word_pairs
 from onevector.storage.model_folder import ModelMetadata
 from onevector.storage.text import Pair
 

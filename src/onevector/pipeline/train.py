@@ -9,11 +9,11 @@ from onevector.config.schema import Experiment, Study
 from onevector.data.prepared import Prepared
 from onevector.data.tokenizer import UNKNOWN
 from onevector.inference.translator import Translator
-from onevector.pipeline.blueprint import Blueprint
-from onevector.pipeline.stored_work import StoredWork, stored_study, stored_translations
+from onevector.pipeline.models import Blueprint
 from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.files import DamagedFile, digest, write_bytes
 from onevector.storage.model_folder import METADATA, WEIGHTS, ModelMetadata
+from onevector.storage.model_outputs import StoredWork, stored_study, stored_translations
 from onevector.storage.run_folder import model_folder
 from onevector.storage.text import Pair
 from onevector.studies.context import StudyContext
