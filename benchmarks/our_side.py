@@ -8,14 +8,15 @@ import torch
 from eole_side import BATCH_TOKENS, MAX_LENGTH, REPORT_EVERY, SIZE
 
 import onevector
-from onevector.config.schema import Experiment, System
+from onevector.config.schema import DataConfig, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
 from onevector.models.ops.linear import product
-from onevector.pipeline.models import blueprints_of
-from onevector.pipeline.train import jobs_of
+from onevector.pipeline.models import ModelSpec
+from onevector.pipeline.train import Job
 from onevector.runtime.devices import now, pick_precision
 from onevector.storage.model_folder import ModelMetadata
+from onevector.storage.run_folder import model_folder
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
 PLAIN = {"model": {}, "train": {"curriculum": None}}
@@ -46,8 +47,8 @@ def matmul_rate(device: str) -> float:
 
 def timed_training(system: System, prepared: Prepared, folder: Path, name: str) -> dict[str, float]:
     """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
-    experiment, steps = Experiment(models={name: system}, train=system.train), system.train.steps
-    (job,) = jobs_of(experiment, blueprints_of(experiment), prepared, {}, folder)
+    spec, steps = ModelSpec(system), system.train.steps
+    job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared.folder)
     shutil.rmtree(job.folder, ignore_errors=True)
     job.lay_out()
     times = {}

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from matplotlib.figure import Figure
 from support import TINY
 
 import onevector
@@ -29,6 +30,14 @@ def isolated(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     caplog.set_level("INFO", log.name)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def no_figures(request, monkeypatch):
+    """Drawing is most of a tiny run's time, so only the tests marked `figures` do it."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("onevector.report.page.make_figure", lambda *_: Figure())
+        monkeypatch.setattr("onevector.report.page.save", lambda *_: b"")
 
 
 @pytest.fixture(scope="session")

@@ -61,7 +61,8 @@ def test_a_terminal_without_accents_still_gets_its_table():
 
 
 def imported_by(*arguments):
-    process = cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    process = subprocess.run([*COMMAND, *arguments], env=environment, capture_output=True)
     assert process.returncode == 0
     return {line.rpartition("|")[2].strip() for line in process.stderr.decode().splitlines()}
 
@@ -115,16 +116,10 @@ def test_a_file_arrives_in_large_batches():
         assert [len(batch) for batch in line_batches(file, "text", 100)] == [5000]
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["score", "--source", "a", "--source=b", "--reference", "r", "x=y", "--out", "o"],
-        ["report", "run", "--buckets", "a", "--buckets", "b"],
-        ["run", "demo", "--out", "a", "--out", "b"],
-    ],
-)
-def test_a_repeated_option_is_never_dropped(arguments):
-    assert "takes one value, but got a and b" in refusal(cli(*arguments))
+def test_of_a_repeated_option_the_last_counts_with_a_warning(run_copy):
+    process = cli("report", run_copy, "--buckets", "5", "--buckets=15")
+    assert b"Warning: --buckets is given more than once, so 15 counts." in process.stderr
+    assert Results.load(run_copy).settings.buckets == [15]
 
 
 def test_misuse_of_the_python_api_is_explained(finished):

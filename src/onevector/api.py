@@ -57,7 +57,7 @@ def build(
 
     from onevector.commands.build import module_and_data
 
-    return module_and_data(settings, name, settings.seeds[0] if seed is None else seed)
+    return module_and_data(settings, name, settings.seeds_of(name)[0] if seed is None else seed)
 
 
 def load(

@@ -31,7 +31,7 @@ app = typer.Typer(
 
 
 class _Command(TyperCommand):
-    """Refuses an option that is given two values, where the parser would silently keep the last."""
+    """Warns of an option that is given two values, where the parser would keep the last without a word."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = [
@@ -39,9 +39,11 @@ class _Command(TyperCommand):
             for arg, after in zip(args, [*args[1:], ""], strict=False)
         ]
         for option in self.params:
-            values = dict.fromkeys(value for name, value in given if name.startswith("--") and name in option.opts)
-            if len(values) > 1 and not option.multiple and not getattr(option, "is_flag", False):
-                raise OnevectorError(f"{option.opts[0]} takes one value, but got {' and '.join(values)}. Give it once.")
+            values = [value for name, value in given if name.startswith("--") and name in option.opts]
+            if len(set(values)) > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                logging.getLogger("onevector").warning(
+                    f"{option.opts[0]} is given more than once, so {values[-1]} counts."
+                )
         return super().parse_args(ctx, args)
 
 
@@ -60,9 +62,9 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             list[str] | None,
             Argument(
                 metavar="[EXPERIMENT] [key=value]...",
-                help="A YAML file, a run's folder or a bundled name (demo, the default; encoders, width, length, cost, "
-                "multi30k, europarl-quick, europarl, europarl-reference, memory, europarl-gpu, bahdanau2015), then "
-                "overrides such as train.steps=1000.",
+                help="A YAML file, a run's folder or a bundled name (demo, the default; echo, encoders, width, length, "
+                "cost, multi30k, europarl-quick, europarl, europarl-reference, memory, sizes, europarl-gpu, "
+                "bahdanau2015), then overrides such as train.steps=1000.",
             ),
         ] = None,
         out: Annotated[Path | None, Option(help="The run's folder.", show_default="runs/EXPERIMENT")] = None,
@@ -148,10 +150,10 @@ def report(
 
 @command()
 def export(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder made by `run` or `score`.")],
     out: Annotated[Path, Option(help="The folder for the files.")],
 ) -> None:
-    """Write a run's test set and outputs as text files, and as one Parquet table."""
+    """Write a test set and its outputs as text files, and with each sentence's scores as one Parquet table."""
     from onevector.commands.export import export
 
     print(*export(run, out), sep="\n")
@@ -187,15 +189,16 @@ def play(
     run: Annotated[
         Path | None, Argument(metavar="[RUN]", help="A run's folder or a MODEL_DIR.", show_default="the shipped models")
     ] = None,
+    host: Annotated[str, Option(help="0.0.0.0 lets anyone on your network use the page.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, show_default="any free one")] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the page's address.")] = False,
     trust_code: TrustCode = False,
 ) -> None:
-    """Type a sentence into a local page, and watch each model translate it."""
-    from onevector.play.models import open_models
+    """Type a sentence into a local page, and watch each model repeat or translate it."""
+    from onevector.play.models import open_tasks
     from onevector.play.server import serve
 
-    serve(open_models(run, trust_code), port, open_browser=not no_browser)
+    serve(open_tasks(run, trust_code), host, port, open_browser=not no_browser)
 
 
 @command()

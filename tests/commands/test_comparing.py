@@ -4,14 +4,17 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import matplotlib
 import pyarrow.parquet
 import pytest
+import sacrebleu
 import torch
 from matplotlib.text import Text
-from support import ATTENTION, cli, lines, read_results, refusal, stage, write
+from support import ATTENTION, ROOT, cli, lines, read_results, refusal, stage, write, write_pairs
+from support.scores import REFERENCES, SOURCES
 
 import onevector
 from onevector import OnevectorError
@@ -19,6 +22,7 @@ from onevector.commands.dry_run import dry_run
 from onevector.commands.export import export
 from onevector.commands.report import report
 from onevector.config import loading
+from onevector.data.sources.generated import generate
 
 
 def test_a_dry_run_gives_sizes_and_times_and_writes_no_run(tiny, finished):
@@ -82,7 +86,7 @@ def test_an_export_scores_as_its_run_did_and_an_outside_system_joins_the_curve(t
     ]
     export(run_copy, Path("out"))
     table = pyarrow.parquet.read_table("out/sentences.parquet")
-    assert table.column_names == ["sentence", "length", "system", "seed", "source", "reference", "output"]
+    assert table.column_names[:7] == ["sentence", "length", "system", "seed", "source", "reference", "output"]
     rows = [row for row in table.to_pylist() if (row["system"], row["seed"]) == ("attention", 2)]
     assert [row["output"] for row in rows] == Path("out/attention.seed-2.txt").read_text().splitlines()
     assert len(table) == 5 * len(references) and all(row["length"] == len(row["source"].split()) for row in rows)
@@ -114,6 +118,7 @@ def test_joined_runs_pool_their_seeds_as_one_run_would(tiny, finished, run_copy)
     assert report([Path("joined")], {}).systems == joined.systems
 
 
+@pytest.mark.figures
 def test_unlike_systems_of_one_name_are_kept_apart_and_unlike_test_sets_refused(tiny, finished):
     stage("run", tiny, "models={attention: {attention: dot}}", "train.steps=2", "seeds=[2]", out="short")
     joined = report([finished, Path("short")], {}, Path("joined"))
@@ -181,3 +186,67 @@ def test_every_latex_table_compiles_and_fits_a_column(run_copy):
         ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, text=True, stdin=subprocess.DEVNULL
     )
     assert process.returncode == 0 and "Overfull \\hbox" not in process.stdout, process.stdout
+    for path in run_copy.glob("tables/*.csv"):  # with every number of the table that is shown
+        numbers = Counter(re.findall(r"\d+\.\d+", path.read_text()))
+        assert numbers <= Counter(re.findall(r"\d+\.\d+", path.with_suffix(".tex").read_text()))
+
+
+def test_runs_on_other_text_or_other_helper_code_are_never_pooled_as_seeds(tiny):
+    pairs, code = list(generate(60)), (ROOT / "examples/slots.py").read_text()
+    for run, seed, start, helper in (("a", 1, 10, 1), ("same", 2, 10, 1), ("text", 3, 11, 1), ("code", 4, 10, 2)):
+        write_pairs(f"{run}/corpus/train", pairs[start:])
+        write_pairs(f"{run}/corpus/test", pairs[:10])
+        write(f"{run}/helper.py", f"VALUE = {helper}\n")
+        model = f"models.mine.encoder={write(f'{run}/mine.py', code + 'import helper')}:Slots"
+        settings = f"data.path={run}/corpus", "data.target_lang=fr", f"seeds=[{seed}]", "train.steps=1"
+        stage("run", tiny, *settings, "models={}", model, out=run)
+    systems = {
+        other: list(report([Path("a"), Path(other)], {}, Path("joined")).systems) for other in ("same", "text", "code")
+    }
+    assert systems == {"same": ["mine"], "text": ["a/mine", "text/mine"], "code": ["a/mine", "code/mine"]}
+    assert "other code in its encoder" in Path("joined/report.html").read_text()
+
+
+def test_a_finished_run_outlives_the_model_that_it_started_from(tiny, run_copy):
+    settings = "models={attention: {attention: dot}}", f"train.init_from=run/{ATTENTION}", "train.steps=2"
+    scores = stage("run", tiny, *settings, out="child").first.chrf
+    stage("train", tiny, "train.steps=3", overwrite=True)
+    assert stage("evaluate", "child/config.yaml", out="child").first.chrf == scores
+    shutil.rmtree(run_copy)
+    assert stage("run", tiny, *settings, "studies=[path]", out="child").first.chrf == scores
+    with pytest.raises(OnevectorError, match="train.init_from: Cannot read"):
+        stage("train", tiny, *settings, out="child", retrain=["attention"])
+
+
+def test_an_export_has_outside_systems_as_they_were_scored_from_any_folder(tiny, monkeypatch, caplog):
+    write_pairs("project/corpus/train", list(generate(60)))
+    write_pairs("project/corpus/test", [("the dog", "lo kano"), ("the cat", "la mira")])
+    write("project/theirs.txt", "lo kano\nla\n")
+    monkeypatch.chdir("project")
+    settings = "data.path=corpus", "data.cache=cache", "data.target_lang=fr", "models={a: {}}", "train.steps=1"
+    stage("run", tiny, *settings, "evaluate.systems.reference=theirs.txt", out="runs/mine")
+    write("theirs.txt", "edited\nsince\n")
+    shutil.rmtree("cache")
+    monkeypatch.chdir("..")
+    export(Path("project/runs/mine"), Path("out"))
+    assert [Path(f"out/reference{kind}.txt").read_text() for kind in ("", ".system")] == [
+        "lo kano\nla mira\n",
+        "lo kano\nla\n",
+    ]
+    shutil.rmtree("project/runs/mine/models/reference")  # as an earlier release left it
+    assert len(export(Path("project/runs/mine"), Path("again"))) == 4 and "changed since it was scored" in caplog.text
+
+
+def test_a_scored_folder_exports_each_sentences_scores_and_lists_its_worst():
+    outputs = [line if i != 7 else "nothing" for i, line in enumerate(REFERENCES)]
+    onevector.score(SOURCES, [REFERENCES, REFERENCES], {"a/b": outputs}, out="scored", short=(1, 2), long=(3, None))
+    assert [path.name for path in export(Path("scored"), Path("out"))][1:4] == [
+        "reference.txt",
+        "reference.2.txt",
+        "a%2Fb.txt",
+    ]
+    rows = pyarrow.parquet.read_table("out/sentences.parquet").to_pylist()
+    expected = sacrebleu.sentence_chrf("nothing", [REFERENCES[7]]).score
+    assert (rows[7]["chrf"], rows[7]["bleu"], rows[7]["missing_end"]) == (pytest.approx(expected), 0, 1)
+    assert (rows[8]["chrf"], rows[8]["missing_end"], rows[8]["names_kept"]) == (100, 0, None)
+    assert Path("scored/report.html").read_text().count("<mark>") == 1 + len(REFERENCES[7].split())

@@ -129,7 +129,7 @@ def test_retention_the_paired_test_and_their_findings():
     assert results.comparisons[0].retention.significant and results.comparisons[0].retention.ci[0] > 0
     said = findings(results)
     assert ["no clear loss" in line for line in said[:2]] == [False, True] and "too weak to judge" in said[2]
-    assert "Retention is higher for steady than for fading" in said[3]
+    assert "retention is higher for steady than for fading" in said[3]
 
 
 def test_the_interval_is_as_wide_as_sacrebleus():
@@ -153,7 +153,8 @@ def test_seeds_are_averaged_and_kept():
 
 def test_the_finding_counts_the_seeds_that_agree_with_their_mean():
     fading = spoil(REFERENCES, lambda s: len(s.split()) / 100)
-    said = findings(summary([1, 2], base=[fading] * 2, both=[REFERENCES] * 2, lucky=[REFERENCES, fading]))
+    steady = spoil(REFERENCES, lambda _: 0.13)
+    said = findings(summary([1, 2], base=[fading] * 2, both=[steady] * 2, lucky=[steady, fading]))
     assert said[3].endswith("2 of the 2 seeds show it.") and said[4].endswith("1 of the 2 seeds shows it.")
 
 
@@ -296,7 +297,7 @@ def test_a_comparison_is_withheld_when_a_side_is_too_weak_or_too_thin():
     for results, reason in ((weak, "weak is too weak"), (thin, "too few sentences (32 of 41-60 words")):
         (pair,) = results.comparisons
         assert pair.retention.ci[0] > 0 and not pair.retention.significant
-        assert "not compared" in findings(results)[-1] and reason in findings(results)[-1]
+        assert reason in pair.withheld and not any("higher" in line for line in findings(results))
 
 
 def test_a_wide_interval_means_too_little_data():

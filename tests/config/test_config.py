@@ -1,12 +1,13 @@
 import codecs
 import resource
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
-from support import cli, refusal, write
+from support import COMMAND, refusal, write
 
 from onevector import OnevectorError
 from onevector.config import loading
@@ -138,7 +139,9 @@ def test_limits_hold_under_a_memory_cap(text, message):
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30, 2 * 2**30))
 
-    assert message in refusal(cli("run", write("big.yaml", text), preexec_fn=cap))
+    assert message in refusal(
+        subprocess.run([*COMMAND, "run", write("big.yaml", text)], capture_output=True, preexec_fn=cap)
+    )
 
 
 GRID = """
@@ -216,3 +219,20 @@ def test_keys_that_the_last_release_folded_are_read():
         assert loading.read_provenance(path)["reading"] == reading
         assert loading.load(path).evaluate.systems == tree["evaluate"]["systems"]
     assert folded > 5
+
+
+WIDTHS = "models:\n  w-{width}:\n    grid: {width: [8, 16]}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "place"),
+    [
+        (WIDTHS, ["models.w-{width}.grid.width=[8, -1]"], r"^models.w-\{width\}.grid.width=\[8, -1\]: "),
+        ("", ["models.w-{width}={grid: {width: [-1]}}"], r"^models.w-\{width\}=.*: "),
+        (WIDTHS, ["models.w-{width}.dropout=7"], r"^models.w-\{width\}.dropout=7: "),
+        (WIDTHS.replace("16", "-1"), ["models.w-{width}.dropout=0.1"], "line 2: "),
+    ],
+)
+def test_a_bad_value_of_a_grid_is_blamed_on_where_it_was_given(text, overrides, place):
+    with pytest.raises(OnevectorError, match=place):
+        load(text, *overrides)

@@ -67,3 +67,12 @@ def test_a_sampled_softmax_estimates_the_full_loss():
     assert (sampled[0].candidates[sampled[0].labels] == batch.labels).all()
     estimate = np.mean([model.loss(as_tensors(each)).item() for each in sampled])
     assert abs(estimate / model.loss(as_tensors(batch)).item() - 1) < 0.005
+
+
+def test_even_lengths_draws_rare_lengths_as_often_as_common_ones():
+    index = split_of([(5, 5)] * 2000 + [(40, 40)] * 50).index
+    sampler = BucketBatchSampler(
+        index, TrainConfig(steps=2000, batch_tokens=205, curriculum=None, even_lengths=True), 1
+    )
+    drawn = np.bincount(index["length"][np.concatenate(list(sampler.planned()))])
+    assert 0.85 < drawn[5] / drawn[40] < 1.15

@@ -7,7 +7,6 @@ import os
 import shlex
 import shutil
 import socket
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,7 +15,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pyarrow
 import pyarrow.parquet
 import pytest
-from support import COMMAND, ROOT, read_results, refusal
+from support import ROOT, cli, read_results, refusal
 
 from onevector.data.prepared import Prepared
 from onevector.data.sources.generated import generate
@@ -120,8 +119,7 @@ def prepare(port, *overrides, experiment=("multi30k", "data.target_lang=fr")):
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    command = [*COMMAND, "prepare", *experiment, *overrides]
-    return subprocess.run(command, env=environment, capture_output=True, timeout=300)
+    return cli("prepare", *experiment, *overrides, env=environment)
 
 
 def test_a_hub_corpus_and_another_test_split_are_fetched_and_then_work_offline(hub, closed_port):

@@ -120,6 +120,7 @@ def test_an_encoder_is_no_memory():
         component(f"{ROOT}/examples/slots.py:Slots", "memory")
 
 
+@pytest.mark.figures
 def test_size_is_counted_from_what_the_decoder_is_given(tiny):
     models = {
         "thin": "{summary_size: 5}",

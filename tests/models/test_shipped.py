@@ -13,7 +13,7 @@ from support import ATTENTION, ROOT, cli, refusal
 
 import onevector
 from onevector.evaluation.results import Results
-from onevector.play.models import open_models
+from onevector.play.models import open_tasks
 from onevector.storage.model_folder import SHIPPED, WEIGHTS
 
 NAMES = ["single-vector", "attention"]
@@ -49,11 +49,11 @@ def test_a_folder_of_the_same_name_wins_and_a_wrong_name_lists_them(finished):
 
 
 def test_the_page_plays_them_with_long_examples():
-    playground = open_models(None, trust_code=False)
-    assert list(playground.translators) == NAMES and min(len(text.split()) for text in playground.examples) > 40
-    assert playground.languages == ("English", "French")
-    example, notice, _ = playground.answer("We must protect our children 子供.")
-    assert "enfants" in example.outputs["attention"] and "子供" in notice
+    task, sentence = open_tasks(None, trust_code=False)["en-fr"], "We must protect our children 子供."
+    assert list(task.models) == NAMES and task.languages == ("English", "French") and "子供" in task.notice(sentence)
+    seen = task.outputs(sentence)["attention"].attention
+    row = seen.weights[[word.strip() for word in seen.target].index("protéger")]
+    assert "".join(seen.source) == sentence and seen.source[row.index(max(row))] == "protect "
 
 
 def test_the_tour_runs():

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from pathlib import Path
 
@@ -6,12 +7,13 @@ from support import ATTENTION, read_results, stage, stamps, weights_of, write, w
 
 import onevector
 from onevector import OnevectorError
+from onevector.config import loading
 from onevector.data.sources.generated import generate
 
 
 def test_a_run_leaves_the_documented_files(finished):
     results = read_results(finished)
-    assert results["format"] == 2 and results["signature"].startswith("nrefs:1")
+    assert results["format"] == 3 and results["signature"].startswith("nrefs:1")
     first, *_, last = results["systems"]["attention"]["buckets"]
     assert {"lo", "hi", "n", "bleu", "ci", "chrf", "length_ratio"} < first.keys()
     assert (first["lo"], first["hi"], first["n"], last["hi"], last["bleu"]) == (1, 10, 8, None, None)
@@ -35,6 +37,7 @@ def test_new_buckets_need_no_search_and_a_new_beam_no_training(tiny, run_copy):
     assert stamps(run_copy, "*.safetensors") == weights
 
 
+@pytest.mark.figures
 def test_a_new_model_and_a_new_study_train_only_the_model(tiny, run_copy):
     weights = stamps(run_copy, "*.safetensors")
     results = stage("run", tiny, "models.bag.encoder=mean", "studies=[loss,path]")
@@ -113,3 +116,17 @@ def test_several_seeds_are_trained_kept_and_averaged(tiny, run_copy):
     assert [run.seed for run in system.training] == [1, 2]
     assert system.chrf == pytest.approx((system.seeds["1"].chrf + system.seeds["2"].chrf) / 2)
     assert weights_of(run_copy)[ATTENTION] != weights_of(run_copy)["models/attention/seed-2"]
+
+
+@pytest.mark.figures
+def test_a_model_may_have_seeds_of_its_own(tiny, run_copy):
+    systems = stage("run", tiny, "models.attention.seeds=[1,3]", "studies=[speed]").systems
+    assert [[run.seed for run in system.training] for system in systems.values()] == [[1], [1, 3]]
+    assert systems["attention"].studies["speed"]["tokens_a_second"] > 0
+
+
+def test_a_bundled_experiments_command_is_recorded_without_local_details():
+    settings = "data.max_pairs=40", "train.steps=1", "models={a: {}}", "evaluate.beam=1"
+    stage("prepare", loading.find("demo"), *settings, "train.threads=1", "data.cache=here")
+    repeat = stage("run", "run/config.yaml", "evaluate.examples=[]").about["To repeat"]
+    assert shlex.split(repeat) == ["onevector", "run", "demo", *settings, "evaluate.examples=[]"]

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shlex
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ from onevector.config import loading
 from onevector.pipeline import plan
 from onevector.runtime.seeding import seeded
 from onevector.storage.files import discard_folder, locked
+from onevector.storage.model_folder import ModelMetadata
 
 
 def contents(folder):
@@ -117,6 +119,7 @@ def test_the_config_describes_the_results_beside_it(tiny, run_copy):
     assert onevector.run(run_copy)["systems"] == redrawn.model_dump(mode="json")["systems"]
 
 
+@pytest.mark.figures
 def test_runs_in_threads_leave_each_other_and_their_caller_alone(tiny, finished):
     def state():
         return {
@@ -176,3 +179,22 @@ def test_a_lock_left_by_another_node_is_named_and_the_wait_is_logged(monkeypatch
     threading.Timer(1, Path("shared/.lock").unlink).start()
     with locked(Path("shared"), wait=True):
         assert "Waiting for another process" in caplog.text and "shared/.lock" in caplog.text
+
+
+def test_a_lost_vocabulary_is_restored_and_the_weights_are_left_alone(tiny, run_copy):
+    shutil.rmtree(run_copy / ATTENTION / "checkpoints")
+    before, weights = contents(run_copy), stamps(run_copy, "best.safetensors")
+    (run_copy / ATTENTION / "words.source.txt").unlink()
+    stage("train", tiny)
+    assert contents(run_copy) == before and stamps(run_copy, "best.safetensors") == weights
+
+
+def test_weights_that_cannot_be_resumed_stay_until_their_successors_are_complete(tiny, run_copy, monkeypatch):
+    folder = run_copy / ATTENTION
+    shutil.rmtree(folder / "checkpoints")
+    ModelMetadata.read(folder).model_copy(update={"outcome": None}).write(folder)
+    before = contents(run_copy)
+    monkeypatch.setattr("onevector.training.module.TranslationModule.finish", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        stage("train", tiny)
+    assert contents(run_copy) == before

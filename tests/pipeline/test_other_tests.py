@@ -26,6 +26,7 @@ def write_table(pairs, name="news.tsv"):
     return write(name, lines(f"{source}\t{target}" for source, target in pairs))
 
 
+@pytest.mark.figures
 def test_another_test_set_is_scored_shown_and_rebucketed(tiny, run_copy):
     write_table(PAIRS)
     before = Results.load(run_copy)

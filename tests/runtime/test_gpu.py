@@ -84,7 +84,7 @@ def test_under_bfloat16_a_recurrence_stays_in_float32():
 
 @pytest.mark.filterwarnings("error:RNN module weights are not part of single contiguous")
 def test_a_run_uses_the_gpu_and_its_model_opens_on_the_cpu(tiny):
-    results = stage("run", tiny, "train.accelerator=auto", "studies=[joined,loss,probe,path,cost]")
+    results = stage("run", tiny, "train.accelerator=auto", "studies=[joined,loss,probe,path,cost,speed]")
     assert results.systems["attention"].training[0].device == torch.cuda.get_device_name()
     assert len(onevector.load(Path("run", ATTENTION), device="cpu").translate(["the dog"])) == 1
 

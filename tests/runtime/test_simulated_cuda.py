@@ -82,7 +82,7 @@ def test_search_waits_once_a_step():
         assert device.synchronizations - before <= len(steps) + 3
 
 
-@pytest.mark.parametrize("name", ["joined", "loss", "probe", "path", "cost"])
+@pytest.mark.parametrize("name", ["joined", "loss", "probe", "path", "cost", "speed"])
 def test_every_study_runs(name, tiny, finished, monkeypatch):
     monkeypatch.setattr("onevector.studies.probe.measure.__defaults__", (3,))
     monkeypatch.setattr("onevector.studies.cost.LENGTHS", [16])

@@ -38,6 +38,7 @@ def test_the_model_translates_as_it_did():
     assert np.mean(same) > 0.9 and len(set(stored)) > 1
 
 
+@pytest.mark.figures
 def test_the_results_redraw_and_rebucket_whole():
     stored = read_results("run")["systems"]["attention"]
     system = redraw(Path("run"), {"buckets": [5]}).systems["attention"]

@@ -13,11 +13,11 @@ from torch import nn
 
 from onevector import Encoded, Encoder
 from onevector.config.schema import Study
-from onevector.evaluation.studies import Joined, PathLength
+from onevector.evaluation.studies import Joined, PathLength, Speed
 from onevector.report.sections import file_names, sections
 from onevector.report.sections.cost import slope
 from onevector.report.style import make_figure, styling
-from onevector.studies import cost, joined, loss, path, probe
+from onevector.studies import cost, joined, loss, path, probe, speed
 
 CPU = torch.device("cpu")
 
@@ -196,9 +196,8 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
     for (name, system), study in zip(results.systems.items(), studies, strict=True):
         system.encoder, system.studies = name, study
     section = sections(results)[-1]
-    assert (
-        "lstm 2,048 and gru 2,048, against transformer 9" in section.conclusion
-        and "lstm 8 and gru 8" in section.conclusion
+    assert section.conclusion == (
+        "lstm and gru read a token at a time, and lstm and gru need no more state for a longer input."
     )
     assert "GRU takes 13 times as long" in section.findings[-1] and "fused kernel" in section.findings[-1]
 
@@ -206,3 +205,13 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
 @pytest.mark.parametrize("name", get_args(Study))
 def test_a_studys_one_registration_finds_both_its_files(name):
     assert callable(import_module(f"onevector.studies.{name}").study) and name in file_names()
+
+
+def test_search_holds_a_growing_cache_for_a_transformer_and_a_fixed_state_for_linear_attention():
+    transformer = small_model(decoder={"name": "transformer", "layers": 1}, attention="dot")
+    linear = small_model(attention="linear", memory={"name": "matrix", "keys": 4, "values": 6})
+    held = [[speed.numbers_held(model, torch.full((1, n), 5), 3) for n in (4, 8)] for model in (transformer, linear)]
+    # The summary, and then: the source's keys, values and positions and the cache, or the matrix and the LSTM's state.
+    assert held == [[16 + n * (2 * 16 + 1) + 3 * n * 2 * 16 for n in (4, 8)], [16 + 4 * 6 + 3 * 2 * 16] * 2]
+    numbers = Speed(device="A CPU", tokens_a_second=1, lengths=[4, 8], depths=[9, 9], held=held[0])
+    assert "1,048 numbers" in finding(speed=numbers)

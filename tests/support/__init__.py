@@ -1,7 +1,6 @@
 """Helpers that several test files share."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from onevector.data.sources.files import open_files
 from onevector.pipeline.stages import run_stage
 from onevector.registry.build import build_model
 from onevector.registry.lookup import Component
+from support.forked import cli as cli
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "onevector"]
@@ -30,10 +30,6 @@ model: {width: 16, embedding: 8, dropout: 0.1, position_prior: true}
 train: {steps: 12, batch_tokens: 200, validate_every: 5, warmup_steps: 3, workers: 1, threads: 1, accelerator: cpu}
 evaluate: {buckets: [10, 20, 30], beam: 2, resamples: 50}
 """
-
-
-def cli(*arguments, **options):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=300, **options)
 
 
 def refusal(process):

@@ -104,3 +104,11 @@ def test_saving_replaces_only_an_earlier_save(tiny, run_copy):
     for folder in (write("notes/todo.txt", "").parent, run_copy / ATTENTION):
         with pytest.raises(OnevectorError, match="holds other files"):
             module.save(folder)
+
+
+def test_the_data_follows_the_vocabulary_of_a_checkpoint(tiny):
+    pieces = "data.tokenizer={size: 150}", "data.max_pairs=100"
+    earlier, its_data = onevector.build(tiny, [*pieces, "data.tokenizer.keep_latin=false"])
+    _, data = onevector.build(tiny, pieces)
+    assert data.validation_split.tokens.tolist() != its_data.validation_split.tokens.tolist()
+    assert trainer(logger=False).validate(earlier, data) == trainer(logger=False).validate(earlier, its_data)

@@ -12,7 +12,7 @@ from onevector.config.schema import ScoreConfig
 from onevector.data.languages import default_bleu_tokenizer, default_unit
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import CountsBuilder
-from onevector.evaluation.examples import FIRST_IN_BUCKET, Example, Examples, first_in_each_bucket
+from onevector.evaluation.examples import Texts, chosen_examples
 from onevector.evaluation.results import Results
 from onevector.evaluation.summary import summarise
 from onevector.evaluation.texts import Given, Text, alignment_warnings, form_warnings, output_warnings
@@ -79,14 +79,9 @@ def score_texts(
     if out:
         with locked(out):
             publish.claim_for_scores(out)
-            examples = [
-                Example(
-                    length=lengths[row],
-                    source=sources.lines[row],
-                    reference=references[0].lines[row],
-                    outputs={name: text.lines[row] for name, text in systems.items()},
-                )
-                for row in first_in_each_bucket(lengths, settings.buckets)
-            ]
-            publish.publish(out, builder.counts, results, Examples(rule=FIRST_IN_BUCKET, examples=examples))
+            lines = {name: text.lines for name, text in systems.items()}
+            texts = Texts(sources=sources.lines, references=[text.lines for text in references], outputs=lines)
+            examples = chosen_examples(texts, builder.counts, results)
+            examples.texts = texts
+            publish.publish(out, builder.counts, results, examples)
     return results

@@ -10,12 +10,12 @@ import numpy as np
 from onevector.config import loading
 from onevector.config.schema import ReportConfig
 from onevector.errors import OnevectorError, suggest
-from onevector.evaluation.counts import Counts, SystemCounts
-from onevector.evaluation.differences import differing_keys
+from onevector.evaluation.counts import Counts
+from onevector.evaluation.differences import differing_keys, identity, system_settings
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
-from onevector.pipeline.settings import system_settings
-from onevector.storage.run_folder import CONFIG
+from onevector.runtime.progress import log
+from onevector.storage.run_folder import CONFIG, finished_models
 
 Systems = Sequence[str] | Mapping[str, str]  # names, or names and what to show for them
 
@@ -26,7 +26,10 @@ def load_results(folder: Path) -> Results:
         with suppress(OnevectorError, KeyError):
             experiment = loading.load(folder / CONFIG)
             for name, system in results.systems.items():
-                system.settings = system_settings(experiment, name, {})
+                system.settings = system_settings(experiment.models[name], experiment.data, experiment.evaluate)
+    for name, seeds in finished_models(folder).items() if results.format < 3 else ():  # digests were only there
+        if name in results.systems and results.systems[name].settings:
+            results.systems[name].settings |= identity(next(iter(seeds.values())).recipe)
     return results
 
 
@@ -65,6 +68,11 @@ class StoredRun:
         examples = self.examples and self.examples.model_copy(deep=True)
         for example in examples.examples if examples else ():
             example.outputs, example.attention = picked(example.outputs), picked(example.attention)
+        if examples:
+            examples.worst = picked(examples.worst)
+            examples.texts = examples.texts and examples.texts.model_copy(
+                update={"outputs": picked(examples.texts.outputs)}
+            )
         results = self.results.model_copy(update={"systems": picked(self.results.systems)})
         counts = replace(self.counts, systems=picked(self.counts.systems), other_tests=others)
         return StoredRun(self.folder, results, counts, examples)
@@ -130,7 +138,16 @@ def _is_same_system(a: StoredRun, b: StoredRun, name: str) -> bool:
     described = [a.results.systems[name], b.results.systems[name]]
     rows = dict(zip(ours.seeds, ours.rows, strict=True))
     agree = all(np.array_equal(rows.get(seed, own), own) for seed, own in zip(theirs.seeds, theirs.rows, strict=True))
-    return agree and all(system.settings for system in described) and not differing_keys(described)
+    has_digests = all("data.digest" in system.settings for system in described)
+    names_only = ("data.path",) if has_digests else ()  # the text counts, and not what its folder is called
+    if not (agree and all(system.settings for system in described)) or differing_keys(described, names_only):
+        return False
+    if not has_digests and set(ours.seeds) != set(theirs.seeds):
+        log.warning(
+            f"The seeds of {name} in {a.folder} and {b.folder} are pooled by their settings alone: without its models, "
+            "a run of an earlier release does not say what text it trained on."
+        )
+    return True
 
 
 def _add(joined: StoredRun, run: StoredRun) -> None:
@@ -152,6 +169,9 @@ def _add(joined: StoredRun, run: StoredRun) -> None:
                 run.results.other_tests[title],
             )
     joined.results.warnings = list(dict.fromkeys(joined.results.warnings + run.results.warnings))
+    if joined.examples and run.examples:
+        joined.examples.worst = run.examples.worst | joined.examples.worst
+        joined.examples.texts = None
     theirs = {example.source: example for example in run.examples.examples} if run.examples else {}
     for example in joined.examples.examples if joined.examples else ():
         if other := theirs.get(example.source):
@@ -167,9 +187,4 @@ def _add_counts(counts: Counts, more: Counts) -> None:
     for name, new in more.systems.items():
         known = counts.systems.setdefault(name, new)
         if fresh := [i for i, seed in enumerate(new.seeds) if seed not in known.seeds]:
-            floor, sizes = (
-                None if a is None or b is None else np.concatenate([a, b[fresh]])
-                for a, b in ((known.floor, new.floor), (known.sizes, new.sizes))
-            )
-            seeds = known.seeds + [new.seeds[i] for i in fresh]
-            counts.systems[name] = SystemCounts(np.concatenate([known.rows, new.rows[fresh]]), seeds, floor, sizes)
+            counts.systems[name] = known.with_seeds(new, fresh)

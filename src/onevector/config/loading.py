@@ -3,7 +3,9 @@
 import copy
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from pydantic import ValidationError
 from onevector.config import tree as trees
 from onevector.config.components import KINDS, code_file, in_file
 from onevector.config.problems import first_problem
-from onevector.config.schema import GENERATED, Experiment, ScoreConfig
+from onevector.config.schema import GENERATED, HARDWARE_KEYS, Experiment, ScoreConfig
 from onevector.config.tree import Tree, section
 from onevector.config.yaml_text import Document, as_yaml, read
 from onevector.errors import OnevectorError, suggest
@@ -59,21 +61,39 @@ def load(path: Path, overrides: Overrides = ()) -> Experiment:
     tree = {} if document.values is None else document.values
     if not isinstance(tree, dict):
         raise OnevectorError(f"{path}, line 1: an experiment is a mapping, with keys such as data and models.")
+    folders = [path.parent]
+    command = [path.stem] if path in bundled().values() else []
     if isinstance(provenance := tree.pop("provenance", None), dict):
         check_format(path, provenance.get("format"), FORMAT)
         section(section(tree, "data"), "tokenizer").setdefault("keep_latin", False)  # before format 3
-    _anchor_paths(tree, path.parent)
+        folders, command = _working_folders(path.parent, provenance), provenance.get("command") or []
+    _anchor_paths(tree, folders, is_stored=bool(provenance))
     tree.setdefault("models", copy.deepcopy(_HEADLINE_PAIR))
     try:
         apply_overrides(tree, overrides)
         given = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
         # A stored run may name a part from a package that this machine lacks, and must still open.
-        return Experiment.model_validate(trees.resolve(given), context=None if provenance else "check_names")
+        experiment = Experiment.model_validate(trees.resolve(given), context=None if provenance else "check_names")
     except trees.GridError as error:
         raise OnevectorError(f"{_place(error.keys, path, document, overrides)}: {error}") from error
     except ValidationError as error:
         keys, problem = first_problem(error, Experiment)
         raise OnevectorError(f"{_place(keys, path, document, overrides)}: {problem}") from error
+    experiment._command = [*command, *filter(_matters_elsewhere, overrides)] if command else []
+    return experiment
+
+
+def _matters_elsewhere(override: str) -> bool:
+    """Where the files are, and what hardware is used, will differ for whoever repeats a run."""
+    key = trees.split_key(override.partition("=")[0])[-1]
+    return key not in {"path", "cache", *HARDWARE_KEYS}
+
+
+def _working_folders(run: Path, provenance: Tree) -> list[Path]:
+    """Where a stored run's relative paths may start, likeliest first. Before format 3, that was not recorded."""
+    if recorded := provenance.get("working_folder"):
+        return [run / str(recorded), Path(), run]
+    return [Path(), run, run / "..", run / "../.."]
 
 
 def apply_overrides(tree: Tree, overrides: Sequence[str]) -> None:
@@ -105,16 +125,26 @@ def read_provenance(path: Path) -> Tree | None:
     return provenance or None
 
 
-def _anchor_paths(tree: Tree, folder: Path) -> None:
-    """A path in a file is relative to that file if something is there, and else to the working folder."""
+def relative(path: Path, start: Path = Path()) -> str:
+    """Relative where it can be, so that a stored run can be moved together with its data."""
+    with suppress(ValueError):  # on Windows, it is on another drive
+        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+    return str(path.resolve())
+
+
+def _anchor_paths(tree: Tree, folders: list[Path], is_stored: bool) -> None:
+    """A path in a file starts at the first of these folders that has it, and else at the working folder."""
 
     def path(value: Any) -> Any:
-        is_there = isinstance(value, str) and value not in ("", GENERATED) and os.path.exists(folder / value)
-        return str(folder / value) if is_there else value
+        for folder in folders if isinstance(value, str) and value not in ("", GENERATED) else ():
+            if os.path.exists(folder / value):
+                start = Path(relative(folder)) if is_stored else folder
+                return value if start == Path() else str(start / value)
+        return value
 
     def code(name: Any) -> Any:
         file = code_file(str(name))
-        return in_file(name, folder / file) if file and os.path.exists(folder / file) else name
+        return in_file(name, found) if file and (found := path(str(file))) != str(file) else name
 
     def anchor(settings: Tree, key: str, how: Any = path) -> None:
         if key in settings:
@@ -125,6 +155,8 @@ def _anchor_paths(tree: Tree, folder: Path) -> None:
     other_tests, systems = section(evaluate, "other_tests"), section(evaluate, "systems")
     for corpus in [section(tree, "data"), *(section(other_tests, name) for name in other_tests)]:
         anchor(corpus, "path")
+    if is_stored:
+        anchor(section(tree, "data"), "cache")
     for name in systems:
         anchor(systems, name)
     anchor(section(tree, "train"), "init_from")
@@ -139,11 +171,23 @@ def _anchor_paths(tree: Tree, folder: Path) -> None:
 
 
 def _place(keys: list[str], path: Path, document: Document, overrides: Sequence[str]) -> str:
+    """The last override that bears on these keys, and else their line in the file."""
     for override in reversed(overrides):
-        if keys and all(a == b for a, b in zip(trees.split_key(override.partition("=")[0]), keys, strict=False)):
+        given = trees.split_key(override.partition("=")[0])
+        if given[:1] == ["models"] and given[1:] and keys[1:] and _is_of_grid(keys[1], given[1]):
+            inner = trees.split_key(given[3].removeprefix("model.")) if given[2:3] == ["grid"] and given[3:] else []
+            given = [*keys[:2], *(inner if given[2:3] == ["grid"] else given[2:])]
+        if keys and all(a == b for a, b in zip(given, keys, strict=False)):
             return override[:80]
+    patterns = (name for name in section(document.values, "models") if keys[1:] and _is_of_grid(keys[1], name))
+    keys = ["models", pattern, *keys[2:]] if keys[:1] == ["models"] and (pattern := next(patterns, None)) else keys
     line = document.line_of(keys)
     return f"{path}, line {line}" if line else str(path)
+
+
+def _is_of_grid(name: str, pattern: str) -> bool:
+    """Whether a model of this name may come from the entry with that name, such as `fixed-{memory.slots}`."""
+    return name != pattern and bool(re.fullmatch(".*".join(map(re.escape, re.split(r"\{[^}]*\}", pattern))), name))
 
 
 def dump(experiment: Experiment, provenance: Tree) -> str:
@@ -151,7 +195,7 @@ def dump(experiment: Experiment, provenance: Tree) -> str:
     tree = experiment.model_dump(mode="json")
     shared = tree["model"] | {"train": tree["train"]}
     tree["models"] = {name: trees.difference(shared, entry) for name, entry in tree["models"].items()}
-    return as_yaml(tree | {"provenance": {"format": FORMAT} | provenance})
+    return as_yaml(tree | {"provenance": {"format": FORMAT, "command": experiment._command} | provenance})
 
 
 def with_scoring(path: Path, settings: ScoreConfig) -> str:

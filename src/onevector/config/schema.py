@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     StringConstraints,
     ValidationInfo,
     field_serializer,
@@ -49,6 +50,13 @@ def _distinct_names(named: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
+def _distinct_seeds(seeds: list[int]) -> list[int]:
+    if len(set(seeds)) < len(seeds):
+        raise ValueError("list each seed once")
+    return seeds
+
+
+Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(_distinct_seeds)]
 Name = Annotated[str, AfterValidator(_file_name)]
 Edges = Annotated[list[PositiveInt], AfterValidator(_rising)]
 Span = Annotated[tuple[PositiveInt, PositiveInt | None], AfterValidator(_ordered)]
@@ -60,7 +68,7 @@ Init = Literal["chrono", "orthogonal", "uniform"]
 Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 TokenizerKind = Literal["sentencepiece", "words"]
 # The one place where a study is registered. Its name finds studies/NAME.py and report/sections/NAME.py.
-Study = Literal["joined", "loss", "probe", "path", "cost"]
+Study = Literal["joined", "loss", "probe", "path", "cost", "speed"]
 PathText = Annotated[str, Field(min_length=1)]
 Part = PathText | tuple[PathText, PathText]  # a table, or a source file and its target file
 TENS = [10, 20, 30, 40, 50, 60, 70, 80]
@@ -208,6 +216,7 @@ class TrainConfig(Settings):
     batch_sentences: PositiveInt | None = None
     max_length: PositiveInt | None = 80
     curriculum: CurriculumConfig | None = CurriculumConfig()
+    even_lengths: bool = False
     sampled_softmax: SampledSoftmaxConfig | None = None
     optimizer: Literal["adamw", "adadelta"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
@@ -276,17 +285,18 @@ class EvaluateConfig(ScoreConfig):
 class ReportConfig(Settings):
     title: str | None = None
     question: str | None = None
-    lead: Literal["bleu-by-length", "memory", "width"] | Study | None = None
+    lead: Literal["bleu-by-length", "sizes", "memory", "width"] | Study | None = None
 
 
 class System(ModelConfig):
     """An entry under `models`, after it has been laid over the shared `model` and `train`."""
 
     train: TrainConfig = TrainConfig()
+    seeds: Seeds | None = None
 
     @property
     def model(self) -> ModelConfig:
-        return ModelConfig(**self.model_dump(exclude={"train"}))
+        return ModelConfig(**self.model_dump(exclude={"train", "seeds"}))
 
     @model_validator(mode="after")
     def _memory_is_read(self) -> Self:
@@ -305,14 +315,12 @@ class Experiment(Settings):
     evaluate: EvaluateConfig = EvaluateConfig()
     studies: list[Study] = []
     report: ReportConfig = ReportConfig()
-    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default=[1], min_length=1)
+    seeds: Seeds = [1]
+    # A bundled experiment's name and the overrides that matter to its numbers, if it began as one.
+    _command: list[str] = PrivateAttr(default=[])
 
-    @field_validator("seeds")
-    @classmethod
-    def _distinct_seeds(cls, seeds: list[int]) -> list[int]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("list each seed once")
-        return seeds
+    def seeds_of(self, name: str) -> list[int]:
+        return self.models[name].seeds or self.seeds
 
     @model_validator(mode="after")
     def _one_machine(self) -> Self:

@@ -160,7 +160,7 @@ def _overlay(base: Any, top: Any, key: str = "") -> Any:
 
 def difference(shared: Tree, entry: Tree) -> Tree:
     """What an entry of `models` must say, beyond the shared settings."""
-    changed = {key: value for key, value in entry.items() if value != shared[key]}
+    changed = {key: value for key, value in entry.items() if value != shared.get(key)}
     if "train" in changed:
         changed["train"] = difference(shared["train"], entry["train"])
     return changed

@@ -5,7 +5,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from onevector.config.schema import TrainConfig
+from onevector.config.schema import CurriculumConfig, TrainConfig
 from onevector.errors import OnevectorError
 
 _BUCKET_GROWTH = 1.1  # sources in a bucket differ in length by about a tenth, so batches have little padding
@@ -66,12 +66,17 @@ class BucketBatchSampler:
 
     def _bucket_order(self, rng: np.random.Generator) -> Iterator[int]:
         curriculum = self._config.curriculum
-        while curriculum is None:
+        while curriculum is None and not self._config.even_lengths:
             yield from rng.permutation(np.repeat(np.arange(len(self._buckets)), self._batch_counts))
         # The limit aims past nearly all batches, so that a few freak sentences do not set its pace.
         common = np.searchsorted(np.cumsum(self._batch_counts), 0.999 * self._batch_counts.sum())
+        curriculum = curriculum or CurriculumConfig(until=0)
         growing_steps = curriculum.until * self._config.steps
         weights = self._batch_counts / (self._sizes + 5) ** curriculum.short_bias
+        if self._config.even_lengths:  # a pair is drawn the more often, the rarer its length
+            lengths = self._index["length"]
+            rarity = 1 / np.maximum(1, np.bincount(lengths))
+            weights = self._batch_counts * np.array([rarity[lengths[rows]].mean() for rows in self._buckets])
         for step in count():
             allowed = weights
             if step < growing_steps:

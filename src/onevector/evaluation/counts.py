@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -14,12 +15,13 @@ import numpy as np
 from onevector.config.schema import LengthUnit
 from onevector.data.languages import length_of
 from onevector.errors import describe
+from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.sentence_stats import REFERENCE_LENGTH, SentenceStats
 from onevector.storage.files import DamagedFile, check_format, digest
 from onevector.storage.run_folder import COUNTS
 
-FORMAT = 2
-_ARRAYS = ("rows", "floor", "sizes")
+FORMAT = 3
+_ARRAYS = ("rows", "floor", "sizes", "faults")
 
 
 @dataclass
@@ -28,6 +30,15 @@ class SystemCounts:
     seeds: list[int] = field(default_factory=list)  # empty for outputs that were not trained here
     floor: np.ndarray | None = None  # [seeds, sentences, BLEU's columns]  with another sentence's output
     sizes: np.ndarray | None = None  # [seeds, sentences, 3]               source tokens, slots, numbers readable
+    faults: np.ndarray | None = None  # [seeds, sentences, 10]              as faults.py counts them
+
+    def with_seeds(self, other: "SystemCounts", chosen: list[int]) -> "SystemCounts":
+        """With the other's seeds at these places too."""
+        pairs = {key: (getattr(self, key), getattr(other, key)) for key in _ARRAYS}
+        arrays = {
+            key: np.concatenate([a, b[chosen]]) for key, (a, b) in pairs.items() if a is not None and b is not None
+        }
+        return SystemCounts(seeds=self.seeds + [other.seeds[i] for i in chosen], **arrays)
 
 
 @dataclass
@@ -38,6 +49,11 @@ class Counts:
     signatures: list[str]  # BLEU's and chrF's
     test_set: str | None = None  # a digest of its text; format 1 has none
     other_tests: dict[str, "Counts"] = field(default_factory=dict)  # the same systems on other sentences
+
+    @property
+    def tokenize(self) -> str:
+        """BLEU's tokenizer. Its signature may add the version of a word splitter."""
+        return re.findall(r"\|tok:(\w+(?:-mecab)?)", self.signatures[0])[0]
 
     def has_test_set_of(self, other: "Counts") -> bool:
         if self.test_set and other.test_set:
@@ -67,7 +83,7 @@ class Counts:
             with np.load(folder / COUNTS, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
                 check_format(folder / COUNTS, about.get("format"), FORMAT)
-                main, *others = (_format_1 if about["format"] == 1 else _format_2)(file, about)
+                main, *others = (_format_1 if about["format"] == 1 else _since_format_2)(file, about)
                 return replace(main[1], other_tests=dict(others))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise DamagedFile(
@@ -75,11 +91,11 @@ class Counts:
             ) from error
 
 
-def _format_2(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
+def _since_format_2(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
     tests = []
     for t, test in enumerate(about["tests"]):
         systems = {
-            name: SystemCounts(file[f"rows.{t}.{s}"], seeds, file.get(f"floor.{t}.{s}"), file.get(f"sizes.{t}.{s}"))
+            name: SystemCounts(file[f"rows.{t}.{s}"], seeds, *(file.get(f"{key}.{t}.{s}") for key in _ARRAYS[1:]))
             for s, (name, seeds) in enumerate(test["seeds"].items())
         }
         tests.append(
@@ -102,6 +118,7 @@ class CountsBuilder:
 
     def __init__(self, sources: Sequence[str], references: Sequence[Sequence[str]], unit: LengthUnit, tokenize: str):
         self._stats = SentenceStats(references, tokenize)
+        self._faults = FaultCounter(sources, references[0], [row.tolist() for row in self._stats.words(references[0])])
         lengths = np.array([length_of(source, unit) for source in sources])
         self._strangers = _strangers(lengths, references[0])
         # Spacing aside, so that an exported test set is the same one.
@@ -116,6 +133,8 @@ class CountsBuilder:
         system = SystemCounts(
             np.stack([self._stats.count(*seed) for seed in zip(outputs, flags, strict=True)]), list(seeds)
         )
+        words = ([row.tolist() for row in self._stats.words(own)] for own in outputs)
+        system.faults = np.stack(list(map(self._faults.count, outputs, words)))
         if self._strangers:
             system.floor = np.stack([self._stats.bleu_columns([own[i] for i in self._strangers]) for own in outputs])
         self.counts.systems[name] = system

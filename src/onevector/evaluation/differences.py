@@ -1,11 +1,35 @@
 """The settings in which systems differ, so that no figure pools unlike ones unawares."""
 
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
+from onevector.config.schema import DataConfig, EvaluateConfig, System
+from onevector.config.tree import flatten
 from onevector.evaluation.results import SystemScores
+from onevector.storage.files import digest
+from onevector.storage.model_folder import Recipe, flat_settings
 
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
-_BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "data.tokenizer.keep_latin": False}
+_BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "data.tokenizer.keep_latin": False, "train.even_lengths": False}
+
+
+def system_settings(system: System, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:
+    """All in which one trained system may differ from another, as flat config keys."""
+    tree = {
+        "data": data.model_dump(mode="json", exclude={"cache", "check"}) | {"path": Path(data.path).name},
+        "evaluate": evaluate.model_dump(include={"beam", "length_penalty", "approximate"}),
+    }
+    return flat_settings(system, system.train) | flatten(tree)
+
+
+def identity(recipe: Recipe) -> dict[str, str]:
+    """Digests of what a config only names: the training data, the user's code, and the starting weights."""
+    digests = {"data.digest": recipe.data}
+    for kind, code in recipe.code.items():
+        helpers = {path: own for path, own in (recipe.helper_code or {}).items() if path.startswith(f"{kind}/")}
+        digests[f"model.{kind}.digest"] = digest([code, helpers])
+    return digests | ({"train.init_from.digest": recipe.initial_weights} if recipe.initial_weights else {})
 
 
 def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] = ()) -> list[str]:
@@ -15,6 +39,8 @@ def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] 
 
     def values(key: str) -> set[str]:
         affected = [system for system in systems if system.attention != "none" or not key.startswith(_NEED_ATTENTION)]
+        if key.endswith(".digest"):  # results before format 3 have none
+            affected = [system for system in affected if key in system.settings]
         return {repr(system.settings.get(key, _BEFORE_THE_KEY_EXISTED.get(key))) for system in affected}
 
     differing = [key for key in keys if len(values(key)) > 1]

@@ -1,15 +1,20 @@
 """examples.json: the only stored results that hold text, so that the numbers can be shared without it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from onevector.evaluation.buckets import buckets_of
+from onevector.evaluation.counts import Counts
+from onevector.evaluation.results import Results
+from onevector.evaluation.sentence_stats import chrf
 from onevector.storage.files import json_bytes, read_record
 from onevector.storage.run_folder import EXAMPLES
 
-FORMAT = 1
+FORMAT = 3
+_WORST = 3  # sentences of each system
 
 
 class Alignment(BaseModel):
@@ -30,10 +35,20 @@ class Example(BaseModel):
     attention: dict[str, Alignment] = {}
 
 
+class Texts(BaseModel):
+    """A whole test set, and one output of each system."""
+
+    sources: list[str]
+    references: list[list[str]]
+    outputs: dict[str, list[str]]
+
+
 class Examples(BaseModel):
     format: int = FORMAT
     rule: str
     examples: list[Example]
+    worst: dict[str, list[Example]] = {}  # each system's worst long sentences
+    texts: Texts | None = None  # from `score`, for `export`
 
     def to_bytes(self) -> bytes:
         return json_bytes(self.model_dump(mode="json"))
@@ -44,9 +59,19 @@ class Examples(BaseModel):
         return read_record(cls, folder / EXAMPLES, FORMAT, "Delete it to draw the rest.") if exists else None
 
 
-FIRST_IN_BUCKET = "The first test sentence of each bucket, so none is picked for how it came out."
+def chosen_examples(texts: Texts, counts: Counts, results: Results) -> Examples:
+    def example(row: int, names: Iterable[str]) -> Example:
+        outputs = {name: texts.outputs[name][row] for name in names}
+        source, reference = texts.sources[row], texts.references[0][row]
+        return Example(length=counts.lengths[row], source=source, reference=reference, outputs=outputs)
 
-
-def first_in_each_bucket(lengths: np.ndarray, edges: list[int]) -> list[int]:
-    inside = [bucket.holds(lengths) & (lengths > 0) for bucket in buckets_of(edges)]
-    return [int(rows.argmax()) for rows in inside if rows.any()]
+    inside = [bucket.holds(counts.lengths) & (counts.lengths > 0) for bucket in buckets_of(results.settings.buckets)]
+    long, worst = np.flatnonzero(results.first.retention.long.bounds.holds(counts.lengths)), {}
+    for name, system in counts.systems.items():
+        scores = [chrf(row) for row in system.rows[0, long]]
+        worst[name] = [example(long[i], [name]) for i in np.argsort(scores, kind="stable")[:_WORST] if scores[i] < 100]
+    return Examples(
+        rule="The first test sentence of each bucket, so none is picked for how it came out.",
+        examples=[example(int(rows.argmax()), texts.outputs) for rows in inside if rows.any()],
+        worst=worst,
+    )

@@ -1,7 +1,7 @@
 """results.json: scores by length, retention and paired tests. docs/runs.md explains the fields."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -10,11 +10,21 @@ from onevector.evaluation.buckets import Bucket
 from onevector.storage.files import json_bytes, read_record
 from onevector.storage.run_folder import RESULTS
 
-FORMAT = 2
+FORMAT = 3
 WEAK = 5  # BLEU on short sentences, below which a model has barely learned to read its source
 FEWEST_FOR_RETENTION = 50  # sentences in each range: a ratio of two scores is noisier than either
 
 Interval = list[float] | None
+Fault = Literal["stops-early", "omits", "repeats"]
+
+
+class Diagnosis(BaseModel):
+    """Shares from 0 to 1, or None where there was nothing to count."""
+
+    missing: list[float | None]  # of the reference's words, in its first, middle and last third
+    repeated: float | None  # of the output's runs of three words
+    names_kept: float | None  # of the names and numbers that the source and the reference share
+    names: int
 
 
 class Scores(BaseModel):
@@ -26,6 +36,7 @@ class Scores(BaseModel):
     length_ratio: float | None = None
     capped: float | None = None  # outputs cut off by the search's length cap
     floor: float | None = None  # the BLEU of the same outputs against other sentences of like length
+    diagnosis: Diagnosis | None = None
     # Means over the sentences, for a model that was trained here:
     tokens: float | None = None  # of the source, with its end mark
     slots: float | None = None  # that attention may read
@@ -105,6 +116,7 @@ class TrainedHere(BaseModel):
 
 
 class SystemScores(TrainedHere, Curve):
+    faults: list[Fault] | None = None  # that grow with length; None if the counts are from before format 3
     seeds: dict[str, Curve] = {}  # each seed's own, when there are several
 
 
@@ -123,7 +135,9 @@ class Comparison(BaseModel):
     retention: Difference
     retention_by_seed: dict[str, Difference] = {}
     withheld: str | None = None  # why the retentions are not judged, if they are not
-    buckets: list[Difference] = []  # in BLEU
+    buckets: list[Difference] = []  # in BLEU, as are the next two
+    short: Difference | None = None
+    long: Difference | None = None
 
 
 class Lead(BaseModel):
@@ -147,6 +161,7 @@ class Results(BaseModel):
     systems: dict[str, SystemScores]
     comparisons: list[Comparison]
     leaders: list[Lead | None] = []  # for each bucket, and then for all sentences
+    leaders_without_attention: list[Lead | None] = []
     other_tests: dict[str, "Results"] = {}
 
     @property

@@ -14,6 +14,7 @@ from onevector.evaluation.ngrams import ngram_matches, ngram_totals
 OUTPUT_LENGTH, REFERENCE_LENGTH = 0, 1
 MATCHES, TOTALS = slice(2, 6), slice(6, 10)  # of 1- to 4-grams
 BLEU_COLUMNS, CHRF_COLUMNS, CAPPED = slice(0, 10), slice(10, 28), 28
+_CHRF = CHRF()
 
 
 def bleu_metric(tokenize: str, references: int = 1) -> BLEU:
@@ -33,11 +34,11 @@ class SentenceStats:
         """`references` has a list of lines for each reference."""
         self._metric, self._ids = bleu_metric(tokenize, len(references)), defaultdict[str, int](count().__next__)
         self._chrf = CHRF(references=[[""]] * len(references))
-        self._words_of = [self._words(lines) for lines in references]
+        self._words_of = [self.words(lines) for lines in references]
         self._characters_of = [_characters(lines) for lines in references]
         self.signatures = [str(metric.get_signature()) for metric in (self._metric, self._chrf)]
 
-    def _words(self, lines: Sequence[str]) -> list[np.ndarray]:
+    def words(self, lines: Sequence[str]) -> list[np.ndarray]:
         tokenised = (self._metric.tokenizer(line.rstrip()).split() for line in lines)
         return [np.array([self._ids[word] for word in words], np.uint32) for words in tokenised]
 
@@ -47,7 +48,7 @@ class SentenceStats:
         return np.column_stack(columns).astype(np.int32)
 
     def bleu_columns(self, outputs: Sequence[str]) -> np.ndarray:
-        words = self._words(outputs)
+        words = self.words(outputs)
         totals = ngram_totals(words, 4)
         lengths = np.sort([[len(row) for row in each] for each in self._words_of], axis=0)
         closest = np.abs(lengths - totals[:, 0]).argmin(0)  # of two as close, the shorter
@@ -86,4 +87,4 @@ def bleu(sums: np.ndarray) -> np.ndarray:
 
 def chrf(sums: np.ndarray) -> float:
     """One summed row."""
-    return CHRF()._compute_f_score(sums[CHRF_COLUMNS].tolist())
+    return _CHRF._compute_f_score(sums[CHRF_COLUMNS].tolist())

@@ -65,3 +65,13 @@ class Cost(BaseModel):
     streams: bool  # has a `step` method; if not, it must keep its whole input
     lengths: list[CostAtLength]
     stopped: str | None = None  # why longer inputs were not measured
+
+
+class Speed(BaseModel):
+    """Each list is for sentences of `lengths` tokens, on both sides."""
+
+    device: str
+    tokens_a_second: float  # target tokens, in training
+    lengths: list[int]
+    depths: list[int]  # the operations of a training step's forward pass that must run one after another
+    held: list[int]  # the numbers that search holds for one sentence at its last step

@@ -1,11 +1,13 @@
 """From sentence counts to results: scores by length, retention and paired tests."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from onevector.config.schema import ScoreConfig
-from onevector.evaluation.bootstrap import interval, resampled_bleu
+from onevector.evaluation import faults
+from onevector.evaluation.bootstrap import interval, resampled_bleu, resampled_sums
 from onevector.evaluation.buckets import THIN, Bucket, buckets_of, retention_ranges
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import (
@@ -15,6 +17,7 @@ from onevector.evaluation.results import (
     Comparison,
     Curve,
     Difference,
+    Fault,
     Halving,
     Interval,
     Lead,
@@ -34,12 +37,13 @@ class _Subset:
 
     def __init__(self, counts: Counts, bucket: Bucket, resamples: int):
         self.counts, self.bucket, self.inside = counts, bucket, bucket.holds(counts.lengths)
+        self.resamples, self.seed = resamples, [bucket.lo, bucket.hi or 0]
         self.size = int(self.inside.sum())
         self.mean_length = counts.lengths[self.inside].sum() / max(1, self.size)
         rows = np.concatenate([system.rows[:, self.inside] for system in counts.systems.values()])
         scores = np.full((1 + resamples, len(rows)), np.nan)  # first the sentences as they are
         if self.size:
-            scores[0], scores[1:] = bleu(rows.sum(1)), resampled_bleu(rows, resamples, [bucket.lo, bucket.hi or 0])
+            scores[0], scores[1:] = bleu(rows.sum(1)), resampled_bleu(rows, resamples, self.seed)
         ends = np.cumsum([len(system.rows) for system in counts.systems.values()])
         self._bleu = dict(zip(counts.systems, np.split(scores, ends[:-1], axis=1), strict=True))
 
@@ -64,6 +68,8 @@ class _Subset:
         }
         if system.floor is not None:
             scores["floor"] = bleu(system.floor[seeds][:, self.inside].sum(1)).mean()
+        if system.faults is not None:
+            scores["diagnosis"] = faults.diagnosis(system.faults[seeds][:, self.inside].sum((0, 1)))
         if system.sizes is not None:
             scores |= zip(
                 ("tokens", "slots", "readable"), system.sizes[seeds][:, self.inside].mean((0, 1)), strict=True
@@ -76,10 +82,15 @@ class _Subset:
     def difference(self, name: str, other: str) -> Difference:
         return _difference(self.bleu(name) - self.bleu(other), self.size >= THIN)
 
-    def lead(self) -> Lead | None:
-        if not self.size or len(self._bleu) < 2:
+    def fault_shares(self, rows: np.ndarray) -> np.ndarray:
+        """[seeds, sentences, columns] -> [1 + resamples, shares]."""
+        rows = rows[:, self.inside].sum(0)
+        return faults.shares(np.vstack([rows.sum(0), resampled_sums(rows, self.resamples, self.seed)]))
+
+    def lead(self, names: Collection[str]) -> Lead | None:
+        if not self.size or len(names) < 2:
             return None
-        best, second = sorted(self._bleu, key=lambda name: -self.bleu(name)[0])[:2]
+        best, second = sorted(names, key=lambda name: -self.bleu(name)[0])[:2]
         return Lead(system=best, runner_up=second, bleu=self.difference(best, second))
 
 
@@ -136,7 +147,15 @@ class _Summary:
     def system(self, name: str) -> SystemScores:
         seeds = self._seeds(name)
         each = {seed: Curve(**self._curve(name, only)) for seed, only in seeds.items() if len(seeds) > 1}
-        return SystemScores(**self._curve(name, _ALL), seeds=each)
+        system = SystemScores(**self._curve(name, _ALL), seeds=each)
+        system.faults = self._faults(self.counts.systems[name].faults, system.retention)
+        return system
+
+    def _faults(self, rows: np.ndarray | None, retention: Retention) -> list[Fault] | None:
+        if rows is None or min(self.short.size, self.long.size) < THIN:
+            return None if rows is None else []
+        shortening = min(1, retention.short.length_ratio or 0) - (retention.long.length_ratio or 0)
+        return faults.growing_faults(self.short.fault_shares(rows), self.long.fault_shares(rows), shortening)
 
     def _withheld(self, *picks: Pick) -> str | None:
         reasons = []
@@ -164,6 +183,8 @@ class _Summary:
             baseline=baseline,
             bleu=self.whole.difference(name, baseline),
             buckets=[bucket.difference(name, baseline) for bucket in self.buckets],
+            short=self.short.difference(name, baseline),
+            long=self.long.difference(name, baseline),
             retention=self._retention_gain((name, _ALL), (baseline, _ALL)),
             withheld=self._withheld((name, _ALL), (baseline, _ALL)),
             retention_by_seed={
@@ -177,6 +198,8 @@ class _Summary:
 def summarise(counts: Counts, settings: ScoreConfig) -> Results:
     """Every system is compared with the first."""
     summary, (first, *others) = _Summary(counts, settings), counts.systems
+    subsets = [*summary.buckets, summary.whole]
+    no_slots = [name for name, own in counts.systems.items() if own.sizes is not None and not own.sizes[..., 1].any()]
     return Results(
         signature=counts.signatures[0],
         chrf_signature=counts.signatures[1],
@@ -184,7 +207,8 @@ def summarise(counts: Counts, settings: ScoreConfig) -> Results:
         settings=ScoreConfig(**settings.model_dump(include=set(ScoreConfig.model_fields))),
         systems={name: summary.system(name) for name in counts.systems},
         comparisons=[summary.comparison(name, first) for name in others],
-        leaders=[subset.lead() for subset in [*summary.buckets, summary.whole]],
+        leaders=[subset.lead(counts.systems) for subset in subsets],
+        leaders_without_attention=[subset.lead(no_slots) for subset in subsets if 1 < len(no_slots) <= len(others)],
         other_tests={name: summarise(other, settings) for name, other in counts.other_tests.items()},
     )
 

@@ -1,20 +1,25 @@
 """What an experiment asks of one model, with the user's code read and checked before any work."""
 
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import DataConfig, Experiment, System
+from onevector.config.schema import DataConfig, System
 from onevector.data.prepared import Prepared
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.registry.build import build_model, components, load_initial_weights
 from onevector.registry.checking import check_model
-from onevector.storage.files import file_digest
+from onevector.storage.files import DamagedFile, file_digest
 from onevector.storage.model_folder import WEIGHTS, ModelMetadata, Recipe, find_model, model_code_digest, read_code
 
 
-class Blueprint:
-    def __init__(self, system: System):
+class ModelSpec:
+    def __init__(self, system: System, finished: Path | None = None):
+        """`finished` is the model's own folder, if it needs no training. It then stands in for train.init_from."""
         self.system, self.code = system, read_code(system)
         parts = components(system, self.code)
         check_model(system, parts)
@@ -23,32 +28,48 @@ class Blueprint:
             f"model.{kind}.{key}": value for kind, part in parts.items() for key, value in part.defaults().items()
         }
         self.init_from: Path | None = None
-        self.initial_weights: str | None = None
+        self.initial_weights: str | None = None  # their digest
+        self.tokenizer: Tokenizer | None = None  # that comes with them
         if system.train.init_from:
-            self.init_from = find_model(system.train.init_from)
-            model = build_model(system, self.code, *self.initial_tokenizer().sizes)
-            load_initial_weights(model, system.model, self.init_from)
-            self.initial_weights = file_digest(self.init_from / WEIGHTS)
+            self._start_from(system.train.init_from, finished)
 
-    def initial_tokenizer(self) -> Tokenizer:
-        assert self.init_from
+    def _start_from(self, name: str, finished: Path | None) -> None:
+        self.init_from = find_model(name)
+        if finished:
+            metadata = ModelMetadata.read(finished)
+            # The working folder may be another than at training.
+            then = os.path.normpath(metadata.recipe.train.init_from or "").lstrip("./\\")
+            if then and os.path.abspath(name).endswith(then):  # noqa: PTH100
+                with suppress(DamagedFile):
+                    metadata.check_files(finished)
+                    self.tokenizer = Tokenizer.load(finished, metadata.tokenizer)
+                    self.initial_weights = metadata.recipe.initial_weights
+                    return
         try:
             metadata = ModelMetadata.read(self.init_from)
             metadata.check_files(self.init_from)
-            return Tokenizer.load(self.init_from, metadata.tokenizer)
+            self.tokenizer = Tokenizer.load(self.init_from, metadata.tokenizer)
         except OnevectorError as error:
             raise OnevectorError(f"train.init_from: {error}") from error
+        model = build_model(self.system, self.code, *self.tokenizer.sizes)
+        load_initial_weights(model, self.system.model, self.init_from)
+        self.initial_weights = file_digest(self.init_from / WEIGHTS)
 
     def metadata(self, seed: int, prepared: Prepared, data: DataConfig) -> ModelMetadata:
         helpers = {f"{kind}/{path}": d for kind, code in self.code.items() for path, d in code.helper_digests.items()}
-        given = {"model": self.system.model, "train": self.system.train, "seed": seed, "helper_code": helpers}
+        recipe = Recipe(
+            model=self.system.model,
+            train=self.system.train,
+            seed=seed,
+            data=prepared.training_digest,
+            code=self.digests,
+            helper_code=helpers,
+            initial_weights=self.initial_weights,
+        )
         return ModelMetadata(
             tokenizer=prepared.tokenizer.kind,
-            recipe=Recipe.model_validate(
-                given
-                | {"data": prepared.training_digest, "code": self.digests, "initial_weights": self.initial_weights}
-            ),
-            data_settings=data.model_dump(mode="json", exclude={"path", "cache"}),
+            recipe=recipe,
+            data_settings=data.model_dump(mode="json", exclude={"path", "cache", "check"}),
             model_code=model_code_digest(),
         )
 
@@ -65,16 +86,10 @@ class Blueprint:
                 )
 
 
-def blueprints_of(experiment: Experiment) -> dict[str, Blueprint]:
-    return {name: Blueprint(system) for name, system in experiment.models.items()}
-
-
-def inherited_tokenizer(blueprints: dict[str, Blueprint]) -> Tokenizer | None:
+def inherited_tokenizer(specs: Iterable[ModelSpec]) -> Tokenizer | None:
     """That of train.init_from. An experiment's models share their data, and so their vocabulary."""
-    found = {
-        blueprint.init_from: blueprint.initial_tokenizer() for blueprint in blueprints.values() if blueprint.init_from
-    }
-    for (first, one), (second, other) in zip(found.items(), list(found.items())[1:], strict=False):
+    found = {spec.init_from: spec.tokenizer for spec in specs if spec.tokenizer}
+    for (first, one), (second, other) in pairwise(found.items()):
         if one.files() != other.files():
             raise OnevectorError(
                 f"train.init_from: {first} and {second} have different vocabularies, but the models of an experiment "

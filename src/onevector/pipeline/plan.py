@@ -38,8 +38,12 @@ def plan_training(jobs: list[Job], overwrite: bool, retrain: Collection[str]) ->
     plan = Plan()
     for job in jobs:
         new = job.replacement()
-        # With no weights here but a finished replacement, a kill came in the middle of the swap.
-        if (job.conflict() or job.name in retrain) if job.has_weights() else new.is_trained():
+        if job.has_weights():
+            # Weights that cannot be resumed would be written over by the first validation.
+            is_replaced = job.conflict() or job.name in retrain or not (job.has_checkpoint() or job.is_trained())
+        else:
+            is_replaced = new.is_trained()  # a kill came in the middle of the swap
+        if is_replaced:
             plan.replaced.append(job)
             if job.has_weights() and (new.conflict() or new.has_older_model_code()):
                 plan.stale.append(new)
@@ -71,9 +75,9 @@ def refuse_conflicts(jobs: list[Job]) -> None:
 
 
 def refuse_to_start_from_itself(jobs: list[Job]) -> None:
-    starts = {job.blueprint.init_from.resolve() for job in jobs if job.blueprint.init_from}
+    starts = {job.spec.init_from.resolve() for job in jobs if job.spec.init_from}
     for job in jobs:
-        if job.folder.resolve() in starts and (job.blueprint.init_from or job.conflict()):
+        if job.folder.resolve() in starts and (job.spec.init_from or job.conflict()):
             raise OnevectorError(
                 f"train.init_from names {job.folder}, which this run would replace. Choose another --out."
             )
@@ -90,9 +94,9 @@ def left_out(experiment: Experiment, out: Path) -> list[str]:
             entry = recipe.model.model_dump(mode="json")
             entry["train"] = recipe.train.model_dump(mode="json", exclude=HARDWARE_KEYS)
             what, remedy = name, as_override(["models", name], difference(shared, entry))
-        elif spare := sorted(set(seeds) - set(experiment.seeds)):
+        elif spare := sorted(set(seeds) - set(experiment.seeds_of(name))):
             what = f"{name} with seed {', '.join(map(str, spare))}"
-            remedy = as_override(["seeds"], [*experiment.seeds, *spare])
+            remedy = as_override(["models", name, "seeds"], [*experiment.seeds_of(name), *spare])
         else:
             continue
         warnings.append(

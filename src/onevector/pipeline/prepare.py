@@ -1,10 +1,11 @@
 """An experiment's data and other inputs, read and shown before any training."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import EvaluateConfig, Experiment
+from onevector.config.schema import DataConfig, EvaluateConfig
 from onevector.data.checks import leak_warnings
 from onevector.data.predefined import read_other_test
 from onevector.data.prepare import prepare
@@ -52,18 +53,18 @@ class Inputs:
         return {"fingerprint": self.prepared.folder.parent.name} | facts
 
 
-def read_inputs(experiment: Experiment, tokenizer: Tokenizer | None) -> Inputs:
-    evaluate, tests, warnings = experiment.evaluate, {}, []
+def read_inputs(data: DataConfig, evaluate: EvaluateConfig, tokenizer: Tokenizer | None) -> Inputs:
+    tests, warnings = {}, []
     # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
     on_test = evaluate.split == "test"
     for name, test in evaluate.other_tests.items() if on_test else ():
-        tests[name], found = read_other_test(name, test, experiment.data)
+        tests[name], found = read_other_test(name, test, data)
         log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
         warnings += found
     outputs = {name: Text.read(Path(path).expanduser()) for name, path in evaluate.systems.items() if on_test}
 
     with bars() as add_bar:
-        prepared = prepare(experiment.data, add_bar("Preparing"), tokenizer)
+        prepared = prepare(data, add_bar("Preparing"), tokenizer)
     warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
     bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
     keys = prepared.source_keys() if tests else None
@@ -77,12 +78,12 @@ def read_inputs(experiment: Experiment, tokenizer: Tokenizer | None) -> Inputs:
             raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error
         warnings += output_warnings(text, references)
     inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings)
-    _show(inputs, experiment)
+    _show(inputs, data, evaluate)
     return inputs
 
 
-def _show(inputs: Inputs, experiment: Experiment) -> None:
-    prepared, data, evaluate = inputs.prepared, experiment.data, experiment.evaluate
+def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
+    prepared = inputs.prepared
     manifest, unit = prepared.manifest, prepared.unit
     log.info(f"Prepared data: {prepared.folder}")
     for name, split in manifest["splits"].items():
@@ -98,10 +99,6 @@ def _show(inputs: Inputs, experiment: Experiment) -> None:
         log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")
     for reason, count in manifest["dropped"].items():
         log.info(f"  dropped from training: {count:,} for {reason}")
-    index = prepared.split("train").index
-    for limit in sorted({system.train.max_length or 0 for system in experiment.models.values()}):
-        if skipped := int((~usable_rows(index, limit)).sum()):
-            log.info(f"  not trained on: {skipped:,} pairs over {limit} {unit} (train.max_length)")
     for warning in inputs.warnings:
         log.warning(warning)
 
@@ -112,3 +109,9 @@ def _show(inputs: Inputs, experiment: Experiment) -> None:
             f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
             "Widen evaluate.buckets, or use more data."
         )
+
+
+def show_length_limits(prepared: Prepared, limits: Iterable[int | None]) -> None:
+    for limit in sorted(set(filter(None, limits))):
+        if skipped := int((~usable_rows(prepared.split("train").index, limit)).sum()):
+            log.info(f"Not trained on: {skipped:,} pairs over {limit} {prepared.unit} (train.max_length)")

@@ -4,18 +4,16 @@ import platform
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from onevector.config import loading
-from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
 from onevector.report.page import drawings, report_files
-from onevector.storage.files import DamagedFile, write_bytes, write_files
+from onevector.storage.files import DamagedFile, json_bytes, write_files
 from onevector.storage.model_folder import METADATA
-from onevector.storage.run_folder import CONFIG, COUNTS, EXAMPLES, MODELS, PAGE, RESULTS, refuse_any
+from onevector.storage.run_folder import CONFIG, COUNTS, EXAMPLES, MODELS, PAGE, RESULTS, outside_outputs, refuse_any
 from onevector.version import VERSION
 
 _LIBRARIES = ["torch", "lightning", "sentencepiece", "sacrebleu", "numpy"]
@@ -59,14 +57,6 @@ def _refuse_newer(out: Path) -> None:
             load(out)
 
 
-def config_bytes(experiment: Experiment, provenance: dict[str, Any]) -> bytes:
-    return loading.dump(experiment, {"versions": versions()} | provenance).encode()
-
-
-def write_config(out: Path, config: bytes) -> None:
-    write_bytes(out / CONFIG, config)
-
-
 def publish(
     out: Path,
     counts: Counts,
@@ -74,9 +64,12 @@ def publish(
     examples: Examples | None,
     config: bytes | None = None,
     style: str | None = None,
+    outside: dict[str, list[str]] | None = None,
 ) -> None:
+    """`outside` has the outputs of evaluate.systems, which are kept as they were scored."""
     files = {COUNTS: counts.to_bytes(), RESULTS: results.to_bytes()}
     files |= {EXAMPLES: examples.to_bytes()} if examples else {}
+    files |= {outside_outputs(name): json_bytes({"format": 1, "outputs": own}) for name, own in (outside or {}).items()}
     files |= {CONFIG: config} if config else {}
     swap_in(out, files | report_files(results, examples, config, style), also_remove=EXAMPLES)
 

@@ -1,31 +1,32 @@
 """The stages in order: prepare, train, evaluate, report. Each skips what is done and resumes the rest."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import torch
 
-from onevector import studies
+from onevector.config import loading
 from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import Results
 from onevector.pipeline import publish
-from onevector.pipeline.models import blueprints_of, inherited_tokenizer
+from onevector.pipeline.evaluate import Evaluation
+from onevector.pipeline.models import ModelSpec, inherited_tokenizer
 from onevector.pipeline.plan import Plan, left_out, plan_training, refuse_conflicts, refuse_to_start_from_itself
-from onevector.pipeline.prepare import Inputs, read_inputs
-from onevector.pipeline.results import collect
-from onevector.pipeline.train import Job, jobs_of
+from onevector.pipeline.prepare import Inputs, read_inputs, show_length_limits
+from onevector.pipeline.results import about, collect
+from onevector.pipeline.train import Job
 from onevector.runtime.devices import computing, core_count, device_name, pick_device, pick_precision
 from onevector.runtime.launchers import check_devices, in_slurm_shell, launched_ranks
 from onevector.runtime.progress import log, waiting
 from onevector.runtime.seeding import generators_restored
 from onevector.runtime.workers import Task, as_ranks, run_here, run_side_by_side
-from onevector.storage.files import locked
-from onevector.storage.run_folder import MODELS, RESULTS, data_for
+from onevector.storage.files import locked, write_bytes
+from onevector.storage.model_folder import find_model
+from onevector.storage.run_folder import CONFIG, MODELS, RESULTS, data_for, finished_models, model_folder
 
 Stage = Literal["run", "prepare", "train", "evaluate"]
 
@@ -67,19 +68,10 @@ def _run_stage(stage: Stage, run: "Run") -> Results | None:
                     run.write_config(inputs)
                 return None
             if stage != "evaluate":
-                plan = run.plan(jobs)
-                if not plan.replaced:
-                    run.write_config(inputs)
-                plan.lay_out()
-                tasks = [Task(f"Training {job.label}", job.train) for job in plan.to_train]
-                if together:
-                    run_here(from_first(tasks), run.threads)
-                else:
-                    run.train(tasks)
-                if plan.replaced:
-                    publish.withdraw_results(run.out)
-                    plan.swap_in_replacements()
-                    run.write_config(inputs)
+                run.train(jobs, inputs, from_first if together else None)
+        for job in jobs:
+            if job.is_trained():
+                job.restore_vocabulary()
         results = None if stage == "train" else run.evaluate(jobs, inputs)
         for warning in left_out(run.experiment, run.out):
             log.warning(warning)
@@ -99,15 +91,23 @@ class Run:
                 raise OnevectorError(f"--retrain: there is no model '{name}'. {suggest(name, experiment.models)}")
         # Data may be prepared on a node that has no GPU.
         self.device = torch.device("cpu") if stage == "prepare" else pick_device(train.accelerator, "train.accelerator")
-        self.blueprints = blueprints_of(experiment)
+        self.specs = {name: ModelSpec(system, self._finished(name)) for name, system in experiment.models.items()}
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.
-        models = len(experiment.models) * len(experiment.seeds)
+        models = sum(len(experiment.seeds_of(name)) for name in experiment.models)
         self.workers = min(models, train.workers or (core_count() if self.device.type == "cpu" else 1))
         self.threads = train.threads or max(1, core_count() // (train.devices if train.devices > 1 else self.workers))
         if stage != "prepare":
             check_devices(train, self.device)
             self._announce_device(models)
+
+    def _finished(self, name: str) -> Path | None:
+        """The folder of a model that started from another, if it no longer needs that one."""
+        parent, seeds = self.experiment.models[name].train.init_from, self.experiment.seeds_of(name)
+        if not parent or name in self.retrain or (self.overwrite and find_model(parent).exists()):
+            return None
+        is_finished = set(seeds) <= finished_models(self.out).get(name, {}).keys()
+        return model_folder(self.out, name, seeds[0]) if is_finished else None
 
     def _announce_device(self, models: int) -> None:
         train = self.experiment.train
@@ -122,62 +122,75 @@ class Run:
             )
 
     def prepare(self) -> tuple[Inputs, list[Job]]:
-        inputs = read_inputs(self.experiment, inherited_tokenizer(self.blueprints))
-        longest = inputs.longest_source(self.experiment.evaluate)
-        with computing(self.threads):
-            for blueprint in self.blueprints.values():
-                blueprint.check_correctness(longest)
-        return inputs, jobs_of(self.experiment, self.blueprints, inputs.prepared, inputs.other_tests, self.out)
+        """The data, and a job for each model and seed. First seeds come first."""
+        experiment = self.experiment
+        inputs = read_inputs(experiment.data, experiment.evaluate, inherited_tokenizer(self.specs.values()))
+        prepared, longest, jobs = inputs.prepared, inputs.longest_source(experiment.evaluate), []
+        show_length_limits(prepared, (system.train.max_length for system in experiment.models.values()))
+        for name, spec in self.specs.items():
+            with computing(self.threads):
+                spec.check_correctness(longest)
+            for seed in experiment.seeds_of(name):
+                metadata = spec.metadata(seed, prepared, experiment.data)
+                jobs.append(Job(name, model_folder(self.out, name, seed), spec, metadata, prepared.folder))
+        return inputs, sorted(jobs, key=lambda job: experiment.seeds_of(job.name).index(job.seed))
 
     def plan(self, jobs: list[Job]) -> Plan:
         refuse_to_start_from_itself(jobs)
         return plan_training(jobs, self.overwrite, self.retrain)
 
-    def config(self, inputs: Inputs) -> bytes:
-        precision = pick_precision(self.experiment.train.precision, self.device)
-        provenance = {"device": self.device.type, "precision": precision, "data": inputs.provenance()}
-        return publish.config_bytes(self.experiment, provenance)
-
-    def write_config(self, inputs: Inputs) -> None:
-        """Where there are results, config.yaml describes them, and changes only with them."""
-        if not (self.out / RESULTS).exists():
-            publish.write_config(self.out, self.config(inputs))
-
-    def train(self, tasks: list[Task]) -> None:
-        devices = self.experiment.train.devices
-        if devices == 1:
+    def train(self, jobs: list[Job], inputs: Inputs, share: Callable[[list[Task]], list[Task]] | None) -> None:
+        """Under a launcher, `share` gives the tasks to the other processes too."""
+        plan, devices = self.plan(jobs), self.experiment.train.devices
+        if not plan.replaced:
+            self.write_config(inputs)
+        plan.lay_out()
+        tasks = [Task(f"Training {job.label}", job.train) for job in plan.to_train]
+        if share:
+            run_here(share(tasks), self.threads)
+        elif devices == 1:
             run_side_by_side(tasks, self.workers, self.threads)
         else:
             for task in tasks:
                 run_side_by_side(as_ranks(task, devices), devices, self.threads)
+        if plan.replaced:
+            publish.withdraw_results(self.out)
+            plan.swap_in_replacements()
+            self.write_config(inputs)
+
+    def evaluation(self, job: Job, inputs: Inputs) -> Evaluation:
+        experiment = self.experiment
+        studies = experiment.studies if job.seed == experiment.seeds_of(job.name)[0] else []
+        return Evaluation(job, experiment.data, experiment.evaluate, inputs.other_tests, studies)
 
     def evaluate(self, jobs: list[Job], inputs: Inputs) -> Results:
         refuse_conflicts(jobs)
         for job in jobs:
             if not job.is_trained():
                 raise OnevectorError(f"{job.folder} holds no finished model. Run `train` or `run` first.")
-        tasks = [
-            Task(
-                f"Translating {other or self.experiment.evaluate.split} with {job.label}", partial(job.translate, other)
-            )
-            for job in jobs
-            for other in [None, *job.other_tests]
-            if not job.translations(other)
-        ]
+        evaluations = [self.evaluation(job, inputs) for job in jobs]
+        tasks = [task for each in evaluations for task in each.translation_tasks() + each.study_tasks(timed=False)]
         run_side_by_side(tasks, self.workers, self.threads)
-        self._study([job for job in jobs if job.seed == self.experiment.seeds[0]])
+        run_here([task for each in evaluations for task in each.study_tasks(timed=True)], self.threads)  # alone
+
+        models = {name: [each for each in evaluations if each.job.name == name] for name in self.specs}
         with computing(self.threads):
-            counts, results, examples = collect(self.experiment, inputs, jobs)
-        publish.publish(self.out, counts, results, examples, self.config(inputs))
+            counts, results, examples = collect(models, inputs, self.experiment.evaluate)
+        results.about, results.report = about(self.experiment, inputs), self.experiment.report
+        publish.publish(self.out, counts, results, examples, self.config(inputs), outside=inputs.systems)
         return results
 
-    def _study(self, jobs: list[Job]) -> None:
-        shared: list[Task] = []
-        timed: list[Task] = []
-        for name in dict.fromkeys(self.experiment.studies):
-            for job in jobs:
-                if not job.measurement(name):
-                    task = Task(f"The {name} study of {job.name}", partial(job.study, name))
-                    (timed if studies.is_timed(name) else shared).append(task)
-        run_side_by_side(shared, self.workers, self.threads)
-        run_here(timed, self.threads)  # with the machine to itself
+    def config(self, inputs: Inputs) -> bytes:
+        provenance = {
+            "versions": publish.versions(),
+            "device": self.device.type,
+            "precision": pick_precision(self.experiment.train.precision, self.device),
+            "working_folder": loading.relative(Path(), self.out),
+            "data": inputs.provenance(),
+        }
+        return loading.dump(self.experiment, provenance).encode()
+
+    def write_config(self, inputs: Inputs) -> None:
+        """Where there are results, config.yaml describes them, and changes only with them."""
+        if not (self.out / RESULTS).exists():
+            write_bytes(self.out / CONFIG, self.config(inputs))

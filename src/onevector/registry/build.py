@@ -15,6 +15,7 @@ from onevector.errors import OnevectorError, describe
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.lookup import Component
 from onevector.runtime.seeding import seeded
+from onevector.storage.files import check_digests
 from onevector.storage.model_folder import WEIGHTS, Code, ModelMetadata, Recipe, find_model
 
 
@@ -38,7 +39,9 @@ def build_model(config: ModelConfig, code: Code, target_size: int, source_size: 
 def initial_model(recipe: Recipe, code: Code, prepared: Prepared) -> Seq2Seq:
     model = build_model(recipe.model, code, *prepared.tokenizer.sizes, recipe.seed)
     if recipe.train.init_from:
-        load_initial_weights(model, recipe.model, find_model(recipe.train.init_from))
+        folder = find_model(recipe.train.init_from)
+        check_digests(folder, {WEIGHTS: str(recipe.initial_weights)}, "It is not what train.init_from was read as.")
+        load_initial_weights(model, recipe.model, folder)
         return model
     # The output bias starts at the tokens' log frequencies, which would take hundreds of steps to learn.
     split = prepared.split("train")

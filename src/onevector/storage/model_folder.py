@@ -54,7 +54,7 @@ def model_code_digest() -> str:
 
 def flat_settings(model: ModelConfig, train: TrainConfig) -> dict[str, Any]:
     """Keys such as `model.encoder.layers`, without hardware, and with a part's file named without its folder."""
-    settings = model.model_dump(mode="json", exclude=set(KINDS) | {"train"})
+    settings = model.model_dump(mode="json", exclude={*KINDS, "train", "seeds"})
     for kind in KINDS:
         part = getattr(model, kind)
         key = kind if kind in ("attention", "decoder") else f"{kind}.name"  # as stored results spell them

@@ -20,6 +20,10 @@ def model_folder(run: Path, name: str, seed: int) -> Path:
     return run / MODELS / name / f"seed-{seed}"
 
 
+def outside_outputs(name: str) -> str:
+    return f"{MODELS}/{name}/outputs.json"
+
+
 def finished_models(run: Path) -> dict[str, dict[int, ModelMetadata]]:
     """By name, and then by seed."""
     found: dict[str, dict[int, ModelMetadata]] = {}

@@ -3,7 +3,8 @@
 import math
 import os
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -60,7 +61,7 @@ def measure(
                     forward_seconds=forward,
                     backward_seconds=backward,
                     peak_bytes=_peak_bytes(encoder, x),
-                    depth=_depth(encoder.cpu(), x.detach().cpu().requires_grad_()),
+                    depth=sequential_depth(partial(_output, encoder.cpu(), x.detach().cpu().requires_grad_())),
                     carried=x.numel() if carried is None else carried,
                 )
             )
@@ -113,10 +114,10 @@ def _peak_bytes(encoder: Encoder, x: Tensor) -> int:
     return peak
 
 
-def _depth(encoder: Encoder, x: Tensor) -> int:
+def sequential_depth(compute: Callable[[], Tensor]) -> int:
     """The longest chain of operations that each wait for the one before, read off the autograd graph."""
     with switched_off(torch.backends.mkldnn):  # it would hide a whole recurrence inside one operation
-        waiting: list[Any] = [_output(encoder, x).grad_fn]
+        waiting: list[Any] = [compute().grad_fn]
     depths: dict[Any, int] = {None: 0}
     while waiting:
         inputs = [node for node, _ in waiting[-1].next_functions]

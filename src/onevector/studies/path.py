@@ -13,6 +13,7 @@ from onevector.evaluation.studies import Gradients, PathLength
 from onevector.models.encoders.base import run_encoder
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.build import initial_model
+from onevector.storage.files import DamagedFile
 from onevector.studies.context import StudyContext
 
 _SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each
@@ -27,7 +28,10 @@ def study(context: StudyContext) -> PathLength | None:
     # Long sentences of like length, so that all distances are measured on the same ones.
     pairs = sorted(context.held_out(), key=lambda pair: len(pair[0]))
     pairs = pairs[: len(pairs) - len(pairs) // 20][-_SENTENCES:]
-    before = initial_model(context.recipe, context.code, context.prepared)
+    try:
+        before = initial_model(context.recipe, context.code, context.prepared)
+    except DamagedFile:  # the model of train.init_from has changed since
+        return None
     # On the CPU: cuDNN gives no gradient outside training, and rounds too coarsely for the check.
     after = context.translator.model.cpu()
     return PathLength(n=len(pairs), before=measure(before, pairs), after=measure(after, pairs))

@@ -8,11 +8,13 @@ import lightning
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch, with_sampled_softmax
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler, cut_batches
+from onevector.data.tokenizer import Tokenizer
 
 
 class Loader:
@@ -29,8 +31,7 @@ class Loader:
 
 
 def as_tensors(batch: Batch[np.ndarray]) -> Batch[Tensor]:
-    parts: list[Any] = [torch.from_numpy(part) if isinstance(part, np.ndarray) else part for part in batch]
-    return Batch(*parts)
+    return tree_map_only(np.ndarray, torch.from_numpy, batch)
 
 
 class TranslationDataModule(lightning.LightningDataModule):
@@ -39,11 +40,22 @@ class TranslationDataModule(lightning.LightningDataModule):
     def __init__(self, prepared: Prepared, config: TrainConfig, seed: int, first_step: int = 0):
         super().__init__()
         self.config, self.seed = config, seed
-        self.vocabulary = len(prepared.tokenizer.target)
-        self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
-        self.sampler = BucketBatchSampler(self.train_split.index, config, seed)
+        self.prepare_with: Callable[[Tokenizer], Prepared] | None = None
         self._loader_start = first_step
         self.load_state_dict({"next_step": first_step})
+        self._use(prepared)
+
+    def _use(self, prepared: Prepared) -> None:
+        self.vocabulary, self._vocabulary_files = len(prepared.tokenizer.target), prepared.tokenizer.files()
+        self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
+        self.sampler = BucketBatchSampler(self.train_split.index, self.config, self.seed)
+
+    def _follow_the_modules_vocabulary(self) -> None:
+        """A checkpoint brings its own, and ids from another would train the model on nonsense."""
+        tokenizer = getattr(self.trainer and self.trainer.lightning_module, "tokenizer", None)
+        if self.prepare_with and tokenizer and tokenizer.files() != self._vocabulary_files:
+            self._use(self.prepare_with(tokenizer))
+            self.load_state_dict(self.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
         return {"next_step": self._next_step}
@@ -61,6 +73,7 @@ class TranslationDataModule(lightning.LightningDataModule):
 
     def train_dataloader(self) -> Loader:
         """A Trainer that reloads this at each epoch also gets the shorter epochs after a resume and at the end."""
+        self._follow_the_modules_vocabulary()
         start, every, steps = self._loader_start, self.config.validate_every, self.config.steps
         length = min(every - start % every, steps - start) if start < steps else every
         self._loader_start += length
@@ -82,6 +95,7 @@ class TranslationDataModule(lightning.LightningDataModule):
         return batch._replace(step=step)
 
     def val_dataloader(self) -> Loader:
+        self._follow_the_modules_vocabulary()
         split = self.validation_split
         batches = cut_batches(split.index, np.arange(len(split)), self.config.batch_tokens, None)
         return Loader(len(batches), lambda: (make_batch(split, rows, *self._share()) for rows in batches))
@@ -96,5 +110,4 @@ def to_device(batch: Batch[Tensor], device: torch.device) -> Batch[Tensor]:
     def move(tensor: Tensor) -> Tensor:
         return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
-    parts: list[Any] = [move(part) if isinstance(part, Tensor) else part for part in batch]
-    return Batch(*parts)
+    return tree_map_only(Tensor, move, batch)
