@@ -49,4 +49,4 @@ studies: [joined, loss]
 report:
   title: The size of the memory
   question: Is it the size of the memory that makes translation worsen with length?
-  lead: memory
+  lead: sizes

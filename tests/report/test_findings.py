@@ -4,23 +4,18 @@ import re
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
-from support.scores import REFERENCES, spoil, summary
+from support.scores import REFERENCES, SOURCES, spoil, summary
 
+from onevector.config.schema import ScoreConfig
+from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.results import Training
+from onevector.evaluation.summary import summarise
 from onevector.report.descriptions import descriptions
-from onevector.report.findings import training_advice
-from onevector.report.sections import memory, sections
+from onevector.report.findings import advice, conclusion, findings
+from onevector.report.sections import sections
+from onevector.report.style import make_figure, styling
 
 BASE = {"model.width": 8, "model.position_prior": True, "train.steps": 100}
-MEMORIES = {
-    "full": ("full", 1),
-    "f4": ("fixed", 4),
-    "f8": ("fixed", 8),
-    "f16": ("fixed", 16),
-    "g2": ("growing", 2),
-    "g4": ("growing", 4),
-}
 FADING = spoil(REFERENCES, lambda line: len(line.split()) / 100)
 
 
@@ -28,70 +23,87 @@ def section(results, name):
     return next((each for each in sections(results) if each.name == name), None)
 
 
-def memories(share, names=MEMORIES):
-    """Results in which each bucket's BLEU is `share(tokens per slot, length)` of full attention's 30."""
-    results = summary(**{name: [REFERENCES] for name in names})
-    for name, system in results.systems.items():
-        kind, size = names[name]
-        system.attention, system.slots, system.most_slots = "dot", 1, size if kind == "fixed" else None
-        system.settings = BASE | {"model.memory.name": kind, "model.memory.size": size}
-        for bucket in system.buckets[:3]:
-            bucket.tokens = bucket.mean_length
-            bucket.slots = min(size, bucket.tokens) if kind == "fixed" else bucket.tokens / size
-            bucket.bleu = 30 * (1 if kind == "full" else share(bucket.tokens / bucket.slots, bucket.mean_length))
+def sized(**models):
+    """Each model is a memory's settings, its slots and their size, and the share of words that it gets wrong."""
+    results = summary(**{name: [spoil(REFERENCES, lambda _, m=model: m[3])] for name, model in models.items()})
+    for system, (memory, slots, size, _) in zip(results.systems.values(), models.values(), strict=True):
+        system.encoder, system.attention, system.width, system.most_slots = "lstm", "dot", 8, slots
+        system.settings = BASE | {"model.summary_size": 0} | {f"model.memory.{key}": v for key, v in memory.items()}
+        for part in [system, system.retention.short, system.retention.long, *system.buckets[:3]]:
+            part.slots = slots or part.mean_length
+            part.readable = part.slots * size
     return results
 
 
-def test_a_relation_to_tokens_per_slot_is_recovered_and_predicts():
-    results = memories(lambda load, _: 1 - 0.15 * np.log2(load))
-    (found,) = memory.relations(results)
-    assert (found.load.slope, found.load.explained, max(found.load.errors)) == pytest.approx((-0.15, 1, 0), abs=1e-6)
-    assert found.length.explained < 0.5 and np.mean(found.length.errors) > 1
-    assert "What counts is how many tokens share a slot" in section(results, "memory").conclusion
-    assert "mean error of 0.0 BLEU" in section(results, "memory-load").conclusion
+SIZES = {
+    "full": ({"name": "full"}, None, 8, 0.01),
+    "means-2": ({"name": "fixed", "slots": 2}, 2, 8, 0.4),
+    "means-8": ({"name": "fixed", "slots": 8}, 8, 8, 0.2),
+    "narrow-16": ({"name": "fixed", "slots": 16, "size": 4}, 16, 4, 0.1),
+    "mine": ({"name": "mine.py:Mine"}, 4, 16, 0.3),
+}
 
 
-@pytest.mark.parametrize(
-    ("share", "said"),
-    [
-        (lambda *_, rng=np.random.default_rng(1): rng.uniform(0.6, 0.9), "no relation"),  # noqa: B008
-        (lambda *_: 0.8, "no relation"),
-        (lambda load, _: 0.4 + 0.1 * np.log2(load), "the opposite of a bottleneck"),
-    ],
-)
-def test_without_that_relation_the_caption_says_so(share, said):
-    assert said in section(memories(share), "memory").conclusion
+def test_sizes_are_ranked_by_quality_at_each_size_with_a_line_for_each_design():
+    results = sized(**SIZES)
+    found = section(results, "sizes")
+    assert [row[:4] for row in found.tables["sizes"].rows] == [
+        ["means-2", "segment means", "no", "16"],
+        ["narrow-16", "narrow slots", "no", "64"],
+        ["means-8", "segment means", "no", "64"],
+        ["mine", "mine.py:Mine", "not known", "64"],
+        ["full", "full attention", "yes", "grows"],
+    ]
+    assert f"{results.systems['narrow-16'].retention.long.bleu:.1f} (narrow-16) with 64 numbers" in found.conclusion
+    with styling(None):
+        figure = make_figure(found.draw, found.height)
+    assert len(figure.legends[0].texts) == 4 and [axes.get_xscale() for axes in figure.axes] == ["log"] * 2
+    drawn = [(list(line.get_xdata()), list(line.get_ydata())) for line in figure.axes[1].lines]
+    assert ([16, 64], [results.systems[name].retention.long.bleu for name in ("means-2", "means-8")]) in drawn
 
 
-def test_a_fall_that_follows_length_alone_is_not_credited_to_size():
-    conclusion = section(memories(lambda _, length: 1.2 - 0.1 * np.log2(length)), "memory").conclusion
-    assert "What counts" not in conclusion and ("no relation" in conclusion or "does not favour" in conclusion)
+def test_a_model_that_differs_in_more_than_its_state_is_on_no_line_and_is_named():
+    results = sized(**SIZES)
+    results.systems["means-8"].settings["train.steps"] = 5
+    results.systems["mine"].settings["model.position_prior"] = False
+    apart, prior = section(results, "sizes").notes
+    assert "means-8 (train.steps: 5)" in apart and prior.endswith("which the others have: mine.py:Mine.")
 
 
-def test_equal_sizes_are_marked_where_the_slots_are_equal():
-    found = section(memories(lambda load, _: 1 - 0.15 * np.log2(load)), "memory")
-    lengths = {(row[0], row[1]): float(row[2]) for row in found.tables["memory-crossings"].rows}
-    assert [lengths[pair] for pair in (("f4", "g4"), ("f8", "g4"), ("f8", "g2"))] == pytest.approx(
-        [16, 32, 16], abs=0.1
+def test_with_one_size_there_is_no_such_section():
+    assert not section(sized(full=SIZES["full"]), "sizes")
+
+
+def test_retention_ranks_only_systems_that_start_alike():
+    results = summary(
+        fading=[FADING], poor=[spoil(REFERENCES, lambda _: 0.55)], alike=[spoil(REFERENCES, lambda _: 0.13)]
     )
-    found.draw(figure := Figure())
-    dashes = dict(
-        zip((text.get_text() for text in figure.legends[0].texts), figure.legends[0].legend_handles, strict=True)
+    assert all(pair.retention.significant and pair.retention.value > 0 for pair in results.comparisons)
+    *_, poor, alike = findings(results)
+    assert re.fullmatch(
+        r"Against fading, the BLEU of poor is -\d.* on short sentences and -\d.* on long sentences.", poor
     )
-    assert [dashes[name].get_linestyle() for name in ("f4", "f16", "g2", "g4")] == ["-", "-", "--", "--"]
+    assert "retention is higher for alike" in alike and conclusion(results).index("fading") < conclusion(results).index(
+        "poor"
+    )
+    assert [row[-1] for row in section(results, "paired-tests").tables["paired-tests"].rows] == ["not judged", "yes"]
 
 
-def test_a_model_that_differs_in_another_key_is_in_no_fit_and_is_named():
-    results = memories(lambda load, _: 1 - 0.15 * np.log2(load))
-    results.systems["f8"].settings["train.steps"] = 5
-    assert "f8" not in memory.relations(results)[0].points.names
-    assert "f8 (train.steps: 5)" in section(results, "memory").notes[-1]
+def test_weak_systems_share_one_line_and_advice_is_no_finding():
+    results = trained(summary(**{name: [spoil(REFERENCES, lambda _: 0.95)] for name in "abc"}))
+    assert findings(results) == ["a, b and c are too weak to judge: under 5 BLEU on short sentences."]
+    assert "train.steps" in advice(results)[0]
+    assert not any("train.steps" in " ".join([each.conclusion, *each.findings]) for each in sections(results))
 
 
-def test_without_full_attention_there_is_no_fit_and_with_one_memory_no_section():
-    results = memories(lambda *_: 0.5, {name: MEMORIES[name] for name in ("f4", "g2")})
-    assert "No line is fitted" in section(results, "memory").conclusion and not section(results, "memory-load")
-    assert not section(memories(lambda *_: 0.5, {"full": MEMORIES["full"]}), "memory")
+def test_systems_without_attention_are_ranked_among_themselves():
+    builder = CountsBuilder(SOURCES, [REFERENCES], "words", "13a")
+    for name, wrong, slots in (("worse", 0.4, 0), ("better", 0.2, 0), ("attention", 0, 5)):
+        builder.add(name, [spoil(REFERENCES, lambda _, wrong=wrong: wrong)]).sizes = np.full((1, 400, 3), slots)
+    found = section(summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60])), "leaders")
+    assert "without attention, better has a significant lead in 3" in found.conclusion
+    label, low, high = (row[0 if i == 0 else -1] for i, row in enumerate(found.tables["leaders"].rows[6:9]))
+    assert label == "Lead of the best without attention" and 20 < float(low) < float(high) < 40
 
 
 def test_the_width_figure_joins_only_models_that_differ_in_width_alone():
@@ -119,39 +131,62 @@ def trained(results, losses=(3, 2, 1, 1), tokens=(0,) + (10,) * 60):
 @pytest.mark.parametrize(
     ("losses", "said"),
     [
-        ((2, 1, 1.5, 2), "overfits.*model.dropout"),
-        ((4, 3, 2, 1), "still learning.*train.init_from"),
+        ((2, 1, 1.5, 2), "overfitting in a.*model.dropout"),
+        ((4, 3, 2, 1), "To improve a.*train.init_from"),
         ((3, 2, 1, 0.999), "^$"),
     ],
 )
 def test_overfitting_and_unfinished_learning_are_told_apart(losses, said):
-    assert re.search(said, " ".join(training_advice(trained(summary(a=[FADING]), losses))))
+    assert re.search(said, " ".join(advice(trained(summary(a=[FADING]), losses))))
 
 
 def verdicts(results):
-    return [verdict for _, verdict, _ in section(results, "verdicts").tables["verdicts"].rows]
+    return {rival: verdict for rival, verdict, _ in section(results, "verdicts").tables["verdicts"].rows}
+
+
+EARLY, RARE, WEAKER = "Outputs stop early", "Long sentences were rare in training", "It is only a weaker learner"
 
 
 def test_outputs_that_stop_early_leave_that_explanation_open():
     cut = [" ".join(line.split()[:20]) for line in REFERENCES]
-    assert verdicts(summary(a=[cut])) == ["open"] + ["not tested"] * 4
-    assert verdicts(summary(a=[FADING]))[0] == "ruled out"
-    assert set(verdicts(summary(a=[REFERENCES]))) == {"not tested"}
+    assert [verdicts(trained(summary(a=[outputs])))[EARLY] for outputs in (cut, FADING)] == ["open", "ruled out"]
 
 
-def test_unseen_lengths_and_weakness_are_judged_from_the_numbers():
-    as_weak = spoil(REFERENCES, lambda _: 0.13)
-    assert verdicts(trained(summary(a=[FADING], b=[as_weak])))[1::3] == ["ruled out", "ruled out"]
-    assert verdicts(trained(summary(a=[FADING], b=[REFERENCES]), tokens=[10] * 30))[1::3] == ["open", "open"]
+def test_there_are_no_verdicts_without_a_fall_or_for_outside_systems():
+    assert not section(trained(summary(a=[REFERENCES])), "verdicts") and not section(summary(a=[FADING]), "verdicts")
+
+
+def test_a_model_that_also_collapses_is_no_control():
+    as_weak, collapses = spoil(REFERENCES, lambda _: 0.13), spoil(REFERENCES, lambda line: len(line.split()) / 140)
+    rare = [1000] * 21 + [1] * 40
+    assert verdicts(trained(summary(a=[FADING], b=[as_weak]))) == dict.fromkeys([EARLY, RARE, WEAKER], "ruled out")
+    for other in (collapses, REFERENCES):
+        assert verdicts(trained(summary(a=[FADING], b=[other]), tokens=rare)) == {EARLY: "ruled out", RARE: "open"}
+
+
+@pytest.mark.parametrize(("control", "verdict"), [(FADING, "ruled out"), (REFERENCES, "open")])
+def test_training_on_even_lengths_settles_whether_they_were_too_rare(control, verdict):
+    results = trained(summary(a=[FADING], even=[control]), tokens=[1000] * 21 + [1] * 40)
+    results.systems["even"].settings["train.even_lengths"] = True
+    assert verdicts(results)[RARE] == verdict
+
+
+@pytest.mark.parametrize(("control", "verdict"), [(FADING, "open"), (REFERENCES, "ruled out")])
+def test_attention_without_its_prior_settles_what_the_prior_does(control, verdict):
+    results = trained(summary(a=[FADING], attention=[REFERENCES], without=[control]))
+    for name in ("attention", "without"):
+        system = results.systems[name]
+        system.attention, system.slots, system.settings["model.position_prior"] = "dot", 9, name == "attention"
+    assert verdicts(results)["Attention's lead is only its position prior"] == verdict
 
 
 @pytest.mark.parametrize(("supports", "verdict"), [(True, "ruled out"), (False, "open")])
 def test_the_studies_settle_content_and_search(supports, verdict):
-    results, drop = summary(a=[FADING]), 40 * supports
+    results, drop = trained(summary(a=[FADING])), 40 * supports
     join = {"sentences": 4, "n": 9, "mean_length": 40, "alone": 80, "together": 80 - drop, "ci": [-drop - 2, -drop + 2]}
     rows = [{"length": n, "n": 2, "tokens": 1, "own": 1 + supports * (n > 20), "swapped": 4} for n in (10, 50)]
     results.first.studies = {"joined": {"longest": 10, "in_training": True, "joins": [join]}, "loss": {"lengths": rows}}
-    assert verdicts(results)[2:4] == [verdict] * 2
+    assert list(verdicts(results).values())[2:4] == [verdict] * 2
 
 
 def test_each_model_is_described_with_every_difference():
@@ -160,6 +195,4 @@ def test_each_model_is_described_with_every_difference():
     results.systems["attention"].settings["train.steps"] = 5
     first, second, third = descriptions(results).values()
     assert first == "An LSTM encoder of width 8. Its decoder reads only the one vector." and "given as text" in third
-    assert all(
-        part in second for part in ("An LSTM encoder", "dot attention", "pull towards the diagonal", "train.steps: 5")
-    )
+    assert all(part in second for part in ("An LSTM encoder", "dot attention", "a position prior", "train.steps: 5"))

@@ -17,6 +17,7 @@ from onevector.evaluation.results import Results
 from onevector.report.findings import caveats
 from onevector.report.sections import file_names, sections
 
+pytestmark = pytest.mark.figures
 ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%", "[ours]"]
 ODD_SENTENCE = '</dd><img src="x" onerror="alert(1)"> & more'
 
@@ -151,6 +152,14 @@ def test_a_long_example_keeps_its_source_in_view_and_answers_every_key(width, ru
         return row
 
     assert [after("End"), after("Home"), after("ArrowRight")] == [299, 0, 1]
+    page.keyboard.press("Tab")
+    page.evaluate("window.scrollBy(0, 500)")
+    page.keyboard.press("Shift+Tab")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert page.locator(".asking").bounding_box()["y"] >= page.locator(".pinned").evaluate(
+        "e => e.getBoundingClientRect().bottom"
+    )
+    assert after("Home") == 0 and after("ArrowRight") == 1
     assert 3 < after("ArrowDown") < 20 and after("ArrowUp") == 1
     assert "0.14" in page.locator(".source span").nth(2).evaluate("e => e.style.backgroundColor")  # a weight of 2%
 
@@ -162,7 +171,7 @@ def test_the_page_opens_with_its_answer_explains_its_terms_and_links_its_files(f
         assert page.locator(link).count() == 1 if link.startswith("#") else (finished / link).is_file()
     linked = set(re.findall(r'href="((?:figures|tables)/.*?)"', page.content()))
     assert linked == {path.relative_to(finished).as_posix() for path in finished.glob("*/*.*")}
-    assert page.locator("section:has(h2) > .finding").count() == page.locator("nav li").count() - 3
+    assert page.locator("section:has(h2) > .finding").count() == page.locator("nav li").count() - 4
     for term in ("BLEU", "chrF", "Retention", "Token", "Seed", "The generated language"):
         first = page.locator("section").filter(has_text=re.compile(term, re.I)).first
         assert first.locator("dfn").filter(has_text=term).count(), term

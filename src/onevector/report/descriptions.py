@@ -1,26 +1,21 @@
-"""What each system is, in a line."""
+"""What each system is, in a line, and which design of state it has."""
 
 from collections.abc import Iterable
 
 from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
 
-_ENCODERS = {
-    "lstm": "An LSTM encoder",
-    "gru": "A GRU encoder",
-    "mean": "A bag-of-words encoder",
-    "conv": "A convolutional encoder",
-    "transformer": "A Transformer encoder",
-    "scan": "A minGRU encoder",
-}
+_RECURRENCES = {"lstm": "An LSTM", "gru": "A GRU", "transformer": "A Transformer"}
+_ENCODERS = _RECURRENCES | {"mean": "A bag-of-words", "conv": "A convolutional", "scan": "A minGRU"}
 _IN_THE_LINE = ("model.encoder.", "model.memory.", "model.width", "model.attention", "model.position_prior")
+_DIGESTS = {"data.digest": "other training data", "train.init_from.digest": "other starting weights"}
 
 
 def _options(system: SystemScores, kind: str) -> str:
     options = [
         f"{key.removeprefix(prefix)}: {value}"
         for key, value in system.settings.items()
-        if key.startswith(prefix := f"model.{kind}.") and key not in (f"{prefix}name", f"{prefix}code")
+        if key.startswith(prefix := f"model.{kind}.") and key.removeprefix(prefix) not in ("name", "code", "digest")
     ]
     return f" ({', '.join(options)})" if options else ""
 
@@ -28,22 +23,28 @@ def _options(system: SystemScores, kind: str) -> str:
 def _reads(system: SystemScores) -> str:
     if system.attention == "none":
         return "Its decoder reads only the one vector."
-    memory, prior = system.settings.get("model.memory.name", "full"), system.settings.get("model.position_prior")
+    settings = system.settings
+    memory, prior, size = (settings.get(f"model.{key}") for key in ("memory.name", "position_prior", "memory.size"))
+    narrow = f", each of {size} numbers" if size else ""
     slots = {
         "full": "a slot for each source token",
-        "fixed": f"{system.most_slots or 'a fixed number of'} slots, however long the source",
-        "growing": f"a slot for every {system.settings.get('model.memory.stride', 4)} source tokens",
-    }.get(memory, f"the memory {memory}{_options(system, 'memory')}")
-    pull = {True: ", with a learned pull towards the diagonal", False: ", with no pull towards the diagonal"}
-    return f"Its decoder also has {system.attention} attention over {slots}{'' if prior is None else pull[prior]}."
+        "fixed": f"{system.most_slots or 'a fixed number of'} slots, however long the source{narrow}",
+        "growing": f"a slot for every {settings.get('model.memory.stride', 4)} source tokens{narrow}",
+    }.get(memory or "full", f"the memory {memory}{_options(system, 'memory')}")
+    pull = {True: ", with a position prior", False: ", with no position prior", None: ""}[prior]
+    has = "has only" if settings.get("model.summary_size") == 0 else "also has"
+    return f"Its decoder {has} {system.attention} attention{_options(system, 'attention')} over {slots}{pull}."
 
 
 def values_of(system: SystemScores, keys: Iterable[str]) -> str:
-    def value(key: str) -> object:
+    def shown(key: str) -> str:
+        if key.endswith(".digest"):
+            return _DIGESTS.get(key, f"other code in its {key.split('.')[1]}")
         nested = any(other.startswith(f"{key}.") for other in system.settings)
-        return system.settings.get(key, "on" if nested else "its default")
+        value = system.settings.get(key, "on" if nested else "its default")
+        return f"{key.removeprefix('model.')}: {'none' if value is None else value}"
 
-    return ", ".join(f"{key.removeprefix('model.')}: {'none' if value(key) is None else value(key)}" for key in keys)
+    return ", ".join(map(shown, keys))
 
 
 def descriptions(results: Results) -> dict[str, str]:
@@ -54,13 +55,27 @@ def descriptions(results: Results) -> dict[str, str]:
         if not system.encoder:
             lines[name] = "Outputs that were given as text, and not made here."
             continue
-        encoder = _ENCODERS.get(system.encoder, f"The encoder {system.encoder}")
+        encoder = f"{_ENCODERS[system.encoder]} encoder" if system.encoder in _ENCODERS else system.encoder
         lines[name] = f"{encoder}{_options(system, 'encoder')} of width {system.width}. {_reads(system)}"
         lines[name] += f" {system.parameters:,} parameters." if system.parameters else ""
         keys = [
             key
             for key in differing_keys([trained[0], system])
-            if key.endswith("_size") or not key.startswith(_IN_THE_LINE)
+            if key.endswith(("_size", ".digest")) or not key.startswith(_IN_THE_LINE)
         ]
         lines[name] += f" Unlike the first model, it has {values_of(system, keys)}." if keys else ""
     return lines
+
+
+def design_of(system: SystemScores) -> tuple[str, str]:
+    """The name of its kind of state, and whether that can be filled a token at a time."""
+    if system.attention == "none":
+        return "single vector", "yes"
+    memory, is_narrow = system.settings.get("model.memory.name", "full"), system.settings.get("model.memory.size")
+    return {
+        "full": ("full attention", "yes"),
+        "fixed": ("narrow slots" if is_narrow else "segment means", "no"),
+        "growing": ("growing narrow slots" if is_narrow else "growing means", "yes"),
+        "queries": ("learned queries", "yes"),
+        "matrix": ("matrix", "yes"),
+    }.get(memory, (memory, "not known"))

@@ -1,33 +1,18 @@
 """What the curves say, in sentences that stay true when they show no effect."""
 
-import math
-from collections.abc import Iterable
 from typing import Literal
 
 from onevector.evaluation.buckets import THIN
-from onevector.evaluation.results import WEAK, BucketScores, Comparison, Interval, Results, SystemScores
+from onevector.evaluation.results import WEAK, BucketScores, Comparison, Results, SystemScores
+from onevector.report.words import listed, number, span, subject
 
-_HOLDS_UP = 0.8  # an interval of retention that holds 1 but reaches below this is too wide to say anything
+HOLDS_UP = 0.8  # an interval of retention that holds 1 but reaches below this is too wide to say anything
+_CLOSE = 1.15  # the most by which two systems' BLEU on short sentences may differ, for their retentions to be compared
 _EVEN = 0.9  # the smallest bucket over the largest
+_FEW = 3  # systems, whose scores a conclusion can list
+_FAULTS = {"stops-early": "stop early", "omits": "omit more words", "repeats": "repeat themselves more"}
 
 Shape = Literal["none", "weak", "thin", "falls", "holds", "unclear"]
-
-
-def number(value: float | None, digits: int = 1) -> str:
-    return "–" if value is None or math.isnan(value) else f"{value:.{digits}f}"
-
-
-def span(ci: Interval, digits: int = 1) -> str:
-    return f"{ci[0]:.{digits}f} to {ci[1]:.{digits}f}" if ci else "–"
-
-
-def bounds(ci: Interval, digits: int = 2) -> list[str]:
-    return [number(value, digits) for value in ci or [math.nan] * 2]
-
-
-def listed(items: Iterable[str]) -> str:
-    *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def shown_buckets(results: Results) -> list[BucketScores]:
@@ -37,7 +22,7 @@ def shown_buckets(results: Results) -> list[BucketScores]:
 
 
 def starred(bucket: BucketScores) -> str:
-    return bucket.label + "*" * (bucket.thin and bucket.n > 0)
+    return f"{bucket.label}*" if bucket.thin and bucket.n else bucket.label
 
 
 def training_limits(results: Results) -> dict[str, int]:
@@ -56,12 +41,29 @@ def shape_of(system: SystemScores) -> Shape:
         return "weak"
     if retention.is_thin or not retention.ci:
         return "thin"
-    return "falls" if retention.ci[1] < 1 else "holds" if retention.ci[0] >= _HOLDS_UP else "unclear"
+    return "falls" if retention.ci[1] < 1 else "holds" if retention.ci[0] >= HOLDS_UP else "unclear"
+
+
+def with_shape(results: Results, *shapes: Shape) -> list[str]:
+    return [name for name, system in results.systems.items() if shape_of(system) in shapes]
+
+
+def are_close(first: SystemScores, second: SystemScores) -> bool:
+    """A system that starts lower has less to lose, so retention ranks only systems that start alike."""
+    low, high = sorted(system.retention.short.bleu or 0 for system in (first, second))
+    return high <= _CLOSE * low
 
 
 def findings(results: Results) -> list[str]:
-    sentences = [_retention(name, system, results) for name, system in results.systems.items()]
-    return sentences + [_comparison(pair) for pair in results.comparisons if pair.retention.value is not None]
+    retention = results.first.retention
+    if not (retention.short.n and retention.long.n):
+        empty = retention.long if retention.short.n else retention.short
+        return [f"There is no retention: there are no test sentences of {empty.label} {results.unit}."]
+    weak = with_shape(results, "weak")
+    sentences = [_retention(name, system, results) for name, system in results.systems.items() if name not in weak]
+    if weak:
+        sentences.append(f"{subject(weak, 'is', 'are')} too weak to judge: under {WEAK} BLEU on short sentences.")
+    return sentences + [_comparison(pair, results) for pair in results.comparisons if not pair.withheld]
 
 
 def overall_on(title: str, test: Results) -> str:
@@ -72,31 +74,30 @@ def overall_on(title: str, test: Results) -> str:
 def _retention(name: str, system: SystemScores, results: Results) -> str:
     retention, unit, shape = system.retention, results.unit, shape_of(system)
     short, long = retention.short, retention.long
-    if shape == "none":
-        return f"{name} has no retention: there are no test sentences of {(long if short.n else short).label} {unit}."
     text = f"{name} scores {number(short.bleu)} BLEU on {short.label} {unit} and {number(long.bleu)} on {long.label}"
-    if shape == "weak":
-        step = "Train it longer, or on more text of this kind."
-        return (
-            f"{text}. Under {WEAK} on short sentences is too weak to judge: its curve cannot show a bottleneck. {step}"
-        )
-    # Format 1 stored the mean of the seeds' own retentions.
-    text += f", a {'mean ' * (results.format == 1 and bool(system.seeds))}retention of {number(retention.value, 2)}"
+    text += f", a retention of {number(retention.value, 2)}"
     if shape == "thin":
         return f"{text}, on too few sentences to judge ({short.n:,} and {long.n:,}): too little data to tell."
     ending = {"falls": "", "holds": ": no clear loss with length", "unclear": ": too little data to tell"}[shape]
     return f"{text} (95%: {span(retention.ci, 2)}){ending}."
 
 
-def _comparison(pair: Comparison) -> str:
-    if pair.withheld:
-        return f"The retentions of {pair.system} and {pair.baseline} are not compared: {pair.withheld}."
+def _comparison(pair: Comparison, results: Results) -> str:
+    if not are_close(results.systems[pair.system], results.systems[pair.baseline]):
+        gains = (
+            f"{gain.value:+.1f} (paired 95%: {span(gain.ci)}) on {length} sentences"
+            for length, gain in (("short", pair.short), ("long", pair.long))
+            if gain
+        )
+        overall = f"{pair.bleu.value:+.1f} overall"
+        return f"Against {pair.baseline}, the BLEU of {pair.system} is {listed([*gains] or [overall])}."
     gain = pair.retention
     evidence = f"difference {gain.value:+.2f}" + (f", paired 95%: {span(gain.ci, 2)}" if gain.ci else "")
     if not gain.significant:
         return f"The retentions of {pair.system} and {pair.baseline} cannot be told apart ({evidence})."
     side = "higher" if (gain.value or 0) > 0 else "lower"
-    return f"Retention is {side} for {pair.system} than for {pair.baseline} ({evidence}).{_by_seed(pair)}"
+    ranking = f"retention is {side} for {pair.system} than for {pair.baseline}"
+    return f"From a like start, {ranking} ({evidence}).{_by_seed(pair)}"
 
 
 def _by_seed(pair: Comparison) -> str:
@@ -107,33 +108,47 @@ def _by_seed(pair: Comparison) -> str:
 
 
 def conclusion(results: Results) -> str:
-    """The curves in a few sentences, for someone who reads nothing else."""
-    shapes = {name: shape_of(system) for name, system in results.systems.items()}
+    """The curves in a few sentences, for someone who reads nothing else. It ranks by quality, never by retention."""
     retention, sentences = results.first.retention, []
-    if judged := [name for name, shape in shapes.items() if shape in ("falls", "holds")]:
-        first, *others = ((name, f"{results.systems[name].retention.value:.0%}") for name in judged)
-        against = f", against {listed(f'{share} for {name}' for name, share in others)}" if others else ""
-        kept = f"{first[0]} keeps {first[1]} of its BLEU{against}"
-        sentences.append(
-            f"From sentences of {retention.short.label} {results.unit} to those of {retention.long.label}, {kept}."
-        )
-    if weak := [name for name, shape in shapes.items() if shape == "weak"]:
-        sentences.append(f"Too weak to judge: {listed(weak)}.")
-    if unknown := [name for name, shape in shapes.items() if shape in ("none", "thin", "unclear")]:
-        sentences.append(f"There is too little data to tell what length does to {listed(unknown)}.")
-    baseline = next(iter(results.systems))
-    for sign, verdict in ((1, "better"), (-1, "worse")):
-        pairs = [pair for pair in results.comparisons if pair.retention.significant]
-        if names := [pair.system for pair in pairs if sign * (pair.retention.value or 0) > 0]:
-            sentences.append(f"{listed(names)} hold{'s' * (not names[1:])} up significantly {verdict} than {baseline}.")
-    if results.comparisons and not any(pair.retention.significant or pair.withheld for pair in results.comparisons):
-        sentences.append(f"No system clearly differs from {baseline} in this.")
+    scores = {name: results.systems[name].retention for name in with_shape(results, "falls", "holds")}
+    ranked = sorted(scores, key=lambda name: -(scores[name].long.bleu or 0))
+    named = {name: name for name in ranked}
+    if len(ranked) > _FEW:
+        named = {ranked[0]: f"{ranked[0]}, the best on long sentences,", ranked[-1]: f"{ranked[-1]}, the worst,"}
+    if changes := [
+        f"{label} goes from {number(scores[name].short.bleu)} to {number(scores[name].long.bleu)}"
+        for name, label in named.items()
+    ]:
+        lengths = f"{retention.short.label} {results.unit} to those of {retention.long.label}"
+        sentences.append(f"From sentences of {lengths}, in BLEU, {listed(changes)}.")
+    if holding := with_shape(results, "holds"):
+        sentences.append(f"There is no clear loss with length for {few(holding, results)}.")
+    if weak := with_shape(results, "weak"):
+        sentences.append(f"Too weak to judge: {few(weak, results)}.")
+    if unknown := with_shape(results, "none", "thin", "unclear"):
+        sentences.append(f"There is too little data to tell what length does to {few(unknown, results)}.")
     return " ".join(sentences)
 
 
-def training_advice(results: Results) -> list[str]:
-    """Which models overfit or are still learning, and what to change."""
-    overfit, learning = [], []
+def growing_faults(results: Results) -> list[str]:
+    """A sentence for each set of faults that some system has."""
+    by_faults: dict[tuple[str, ...], list[str]] = {}
+    for name, system in results.systems.items():
+        if system.faults:
+            by_faults.setdefault(tuple(_FAULTS[fault] for fault in system.faults), []).append(name)
+    return [
+        f"As sentences grow, the outputs of {few(names, results)} {listed(own)}." for own, names in by_faults.items()
+    ]
+
+
+def few(names: list[str], results: Results) -> str:
+    return listed(names) if len(names) <= 2 * _FEW else f"{len(names)} of the {len(results.systems)} systems"
+
+
+def training_states(results: Results) -> tuple[list[str], list[str]]:
+    """The models that overfit, and those that are still learning."""
+    overfit: list[str] = []
+    learning: list[str] = []
     for name, system in results.systems.items():
         states = set()
         for run in system.training:
@@ -143,26 +158,28 @@ def training_advice(results: Results) -> list[str]:
             best, last = losses[run.best_step], losses[max(losses)]
             earlier = losses[min(list(losses)[:-1], key=lambda step: abs(step - 0.75 * run.steps))]
             if run.best_step <= 0.8 * run.steps and last > 1.02 * best + 0.01:
-                states.add(
-                    f"{name} (best at step {run.best_step:,} of {run.steps:,}; validation loss then rose from "
-                    f"{best:.2f} to {last:.2f})"
-                )
+                states.add("overfits")
             elif run.best_step == run.steps and earlier > 1.01 * last + 0.01:
-                states.add("")
-        overfit += sorted(states - {""})[:1]
-        learning += [name] * (states == {""})
-    advice = []
+                states.add("learns")
+        if states:
+            (overfit if "overfits" in states else learning).append(name)
+    return overfit, learning
+
+
+def advice(results: Results) -> list[str]:
+    """What to change. It is kept apart from the findings."""
+    (overfit, learning), lines = training_states(results), []
+    weak = [name for name in with_shape(results, "weak") if results.systems[name].training]
     if overfit:
-        advice.append(
-            f"{listed(overfit)} overfit{'s' * (not overfit[1:])}. The best step's weights are the ones scored. "
-            "Add data, raise model.dropout, or lower train.steps."
+        lines.append(
+            f"Against overfitting in {few(overfit, results)}: add data, raise model.dropout, or lower train.steps."
         )
-    if learning:
-        advice.append(
-            f"{listed(learning)} {'are' if learning[1:] else 'is'} still learning: validation loss fell until the last "
-            "step. Raise train.steps, or go on from these weights with train.init_from."
+    if unfinished := [name for name in results.systems if name in [*learning, *weak] and name not in overfit]:
+        lines.append(
+            f"To improve {few(unfinished, results)}: raise train.steps, or go on from these weights with "
+            "train.init_from."
         )
-    return advice
+    return lines
 
 
 def caveats(results: Results) -> list[str]:
@@ -183,7 +200,7 @@ def caveats(results: Results) -> list[str]:
         named = ", ".join(f"{name} past {limit}" for name, limit in limits.items())
         notes.append(f"Not trained on the longest sentences, so a fall there need not be the bottleneck: {named}.")
     if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
-        mean = ", as a mean over seeds" * results.has_seeds
+        mean = ", as a mean over seeds" if results.has_seeds else ""
         notes.append(f"Of {first.n:,} outputs, these ran on until the search's length cap{mean}: {', '.join(capped)}.")
     if any(system.training for system in results.systems.values()) and not results.has_seeds:
         notes.append("One seed was trained: the intervals cover the choice of test sentences, not seed variance.")

@@ -2,23 +2,26 @@
 
 import base64
 import json
+from functools import partial
 
 import jinja2
 
 from onevector.config.schema import ReportConfig
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
-from onevector.report import findings
+from onevector.evaluation.words import compare
 from onevector.report.descriptions import descriptions
+from onevector.report.findings import advice
 from onevector.report.glossary import Glossary
 from onevector.report.sections import file_names, sections
 from onevector.report.sections.section import Section
 from onevector.report.style import FORMATS, make_figure, save, styling
 from onevector.report.tables import TABLE_FORMATS, dashed
+from onevector.report.words import duration, listed
 from onevector.storage.run_folder import PAGE
 
 # The section that a page opens with when the config names none, and its title.
-_LEADS = {"memory": "The size of the memory", "width": "The width of the vector", "cost": "The price of recurrence"}
+_LEADS = {"width": "The width of the vector", "sizes": "The size of the state", "cost": "The price of recurrence"}
 
 
 def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
@@ -29,18 +32,16 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "number": findings.number,
-        "compact": lambda value: json.dumps(value, separators=(",", ":")),
-    }
-    environment.filters["dashed"] = dashed
+    environment.filters |= {"compact": partial(json.dumps, separators=(",", ":")), "dashed": dashed}
+    environment.globals |= {"compare": compare}
     return environment
 
 
 def drawings() -> list[str]:
     """Every figure and table that a report may have."""
     folders = (("figures", FORMATS), ("tables", TABLE_FORMATS))
-    return [f"{folder}/{name}.{kind}" for name in file_names() for folder, kinds in folders for kind in kinds]
+    names = [*file_names(), "memory-crossings", "memory-load", "memory-prediction"]  # which earlier releases drew
+    return [f"{folder}/{name}.{kind}" for name in names for folder, kinds in folders for kind in kinds]
 
 
 def report_files(
@@ -75,6 +76,8 @@ def report_files(
         images=images,
         descriptions=descriptions(results),
         examples=examples,
+        advice=advice(results),
+        training_time=duration(sum(run.seconds for system in results.systems.values() for run in system.training)),
         config=config and config.decode("utf-8", "replace"),
     )
     return files | {PAGE: page.encode()}
@@ -87,4 +90,4 @@ def _lead(shown: list[Section], config: ReportConfig) -> Section:
 
 def _title(results: Results) -> str:
     names = list(results.systems)
-    return f"{findings.listed(names) if len(names) < 4 else f'{len(names)} systems'}, by sentence length"
+    return f"{listed(names) if len(names) < 4 else f'{len(names)} systems'}, by sentence length"

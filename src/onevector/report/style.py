@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
@@ -24,6 +23,7 @@ GREY = "#888888"
 # Width in inches, text in points, and height as a share of a page's figure.
 SIZES = {"column": (3.3, 8, 0.72), "page": (7.0, 10, 1.0), "slides": (11.0, 18, 1.4)}
 _OKABE_ITO = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"]
+_MOST_LINES = 12
 _MARKERS = "os^Dv<>PXph"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 # Users' text must stay text, whatever their own style says.
@@ -100,12 +100,26 @@ def save(figure: Figure, kind: str) -> bytes:
     return content.getvalue()
 
 
+def nth_style(place: int) -> Style:
+    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", _OKABE_ITO)
+    colour, marker, dash = (options[place % len(options)] for options in (colours, _MARKERS, _DASHES))
+    return {"color": colour, "marker": marker, "linestyle": dash}
+
+
 def styled(results: Results) -> Iterator[tuple[str, SystemScores, Style]]:
     """A system has the same style in every figure."""
-    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", _OKABE_ITO)
-    for i, (name, system) in enumerate(results.systems.items()):
-        colour, marker, dash = (options[i % len(options)] for options in (colours, _MARKERS, _DASHES))
-        yield name, system, {"color": colour, "marker": marker, "linestyle": dash}
+    return ((name, system, nth_style(place)) for place, (name, system) in enumerate(results.systems.items()))
+
+
+def thinned(results: Results) -> tuple[Results, str]:
+    """With no more systems than a figure has room for, and a sentence for its caption if some were left out."""
+    if len(results.systems) <= _MOST_LINES:
+        return results, ""
+    ranked = sorted(results.systems, key=lambda name: results.systems[name].bleu or 0)
+    chosen = {ranked[round(i * (len(ranked) - 1) / 7)] for i in range(8)}
+    systems = {name: system for name, system in results.systems.items() if name in chosen}
+    note = f" Of the {len(ranked)} systems, 8 are drawn, evenly from the worst to the best; the tables have all."
+    return results.model_copy(update={"systems": systems}), note
 
 
 def _width_in_ems(figure: Any) -> float:
@@ -132,10 +146,10 @@ def legend(figure: Figure, lines: dict[str, Any]) -> None:
     figure.set_figheight(figure.get_figheight() + 1.4 * rows * matplotlib.rcParams["font.size"] / 72)
 
 
-def bucket_axis(axes: Axes, results: Results, counts: bool = False) -> int:
+def bucket_axis(axes: Any, results: Results, counts: bool = False) -> int:
     buckets = shown_buckets(results)
-    room = (_width_in_ems(axes.figure) - 4.5) / len(buckets)  # for each label
-    labels = [starred(bucket) + f"\nn={bucket.n}" * (counts and room > 4) for bucket in buckets]
+    room = (_width_in_ems(axes.figure) / axes.get_gridspec().ncols - 4.5) / len(buckets)  # for each label
+    labels = [f"{starred(b)}\nn={b.n}" if counts and room > 4 else starred(b) for b in buckets]
     upright = room < 0.55 * max(len(starred(bucket)) for bucket in buckets) + 0.2
     axes.set_xticks(range(len(buckets)), labels, rotation=90 * upright, fontsize=0.9 * matplotlib.rcParams["font.size"])
     axes.set_xlim(-0.4, len(buckets) - 0.6)

@@ -3,12 +3,15 @@
 import csv
 import io
 import re
+import textwrap
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from tabulate import tabulate
 
 TABLE_FORMATS = ("csv", "md", "tex")
+_COLUMN_CHARACTERS, _PAGE_ROWS, _WRAP = 62, 50, 24  # for a two-column paper
+_LINE_BREAK = r"\\"
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {char: f"{{{char}}}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\textasciitilde{}", "|": r"\textbar{}", "–": "--"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r'\texttt{"}', "`": r"\textasciigrave{}"}
@@ -22,26 +25,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
     bold: Collection[tuple[int, int]] = ()  # rows and columns
-    for_latex: "Table | None" = None  # the same numbers in a wide layout, where this one is long
 
     def files(self) -> dict[str, bytes]:
         # The byte-order mark makes Excel read it as UTF-8.
-        contents = self._csv().encode("utf-8-sig"), self.markdown().encode(), (self.for_latex or self)._latex().encode()
+        contents = self._csv().encode("utf-8-sig"), self.markdown().encode(), self._latex().encode()
         return dict(zip(TABLE_FORMATS, contents, strict=True))
-
-    def widened(self, values: Sequence[int]) -> "Table":
-        """With a LaTeX layout whose columns are the second column's labels, and a row for each of these columns."""
-        labels, cells = list(dict.fromkeys(row[1] for row in self.rows)), {(row[0], row[1]): row for row in self.rows}
-        rows = [
-            [
-                name,
-                self.header[value],
-                *(cells[name, label][value] if (name, label) in cells else "–" for label in labels),
-            ]
-            for value in values
-            for name in dict.fromkeys(row[0] for row in self.rows)
-        ]
-        return Table(self.header, self.rows, for_latex=Table([self.header[0], self.header[1], *labels], rows, 2))
 
     def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         return [
@@ -64,17 +52,43 @@ class Table:
         return tabulate(self._cells(_markdown, "**@**"), header, "pipe", colalign=align, disable_numparse=True) + "\n"
 
     def _latex(self) -> str:
-        header = [_latex(dashed(cell)) for cell in self.header]
-        longest = [max(len(row[column]) for row in [self.header, *self.rows]) for column in range(self.text_columns)]
-        kinds = "".join(r"p{0.5\linewidth}" if length > 60 else "l" for length in longest)
-        first, *rows = (" & ".join(row) + r" \\" for row in [header, *self._cells(_latex, r"\textbf{@}")])
-        lines = [
-            "% Needs the packages booktabs and graphicx. It shrinks only if it is wider than the line.",
-            r"{\setlength{\tabcolsep}{4pt}\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{kinds}{'r' * (len(header) - self.text_columns)}}}",
-            *(r"\toprule", first, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}}"),
-        ]
+        """All of it. A table that is too wide for a column, or too long for a page, is cut into several."""
+        header = [list(map(_latex, textwrap.wrap(dashed(cell), 10, break_long_words=False))) for cell in self.header]
+        heads = [rf"\shortstack{{{_LINE_BREAK.join(lines)}}}" for lines in header]
+        cells = self._cells(_latex, r"\textbf{@}")
+        widths = [max(len(text) for text in [*header[c], *(row[c] for row in self.rows)]) for c in range(len(heads))]
+        lines = ["% Needs the packages booktabs and graphicx."]
+        for columns in self._column_groups(widths):
+            kinds = "".join(
+                "r"
+                if c >= self.text_columns
+                else "l"
+                if widths[c] <= _WRAP
+                else rf"p{{{0.45 if c else 0.25}\linewidth}}"
+                for c in columns
+            )
+            for start in range(0, len(cells), _PAGE_ROWS):
+                first, *rows = (
+                    " & ".join(row[c] for c in columns) + r" \\" for row in [heads, *cells[start:][:_PAGE_ROWS]]
+                )
+                lines += [
+                    r"{\footnotesize\setlength{\tabcolsep}{3pt}\noindent",
+                    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                    *(rf"\begin{{tabular}}{{{kinds}}}", r"\toprule", first, r"\midrule", *rows, r"\bottomrule"),
+                    r"\end{tabular}}\par\smallskip}",
+                ]
         return "\n".join(lines) + "\n"
+
+    def _column_groups(self, widths: list[int]) -> list[list[int]]:
+        """Each repeats the columns that say what a row is."""
+        keys = [0] if len({row[0] for row in self.rows}) == len(self.rows) else [0, 1]
+        groups = [keys.copy()]
+        for column in range(len(keys), len(widths)):
+            is_full = sum(min(widths[c], _WRAP) + 1.5 for c in [*groups[-1], column]) > _COLUMN_CHARACTERS
+            if is_full and groups[-1] != keys and column >= self.text_columns:
+                groups.append(keys.copy())
+            groups[-1].append(column)
+        return groups
 
 
 def dashed(heading: str) -> str:

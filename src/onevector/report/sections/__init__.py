@@ -1,6 +1,6 @@
 """The parts of a report, a file for each subject. Each gives what its numbers allow, which may be nothing.
 
-A study's file has the study's name, and also declares the numbers that it draws.
+A study's file has the study's name.
 """
 
 from importlib import import_module
@@ -13,7 +13,7 @@ from onevector.report.sections.section import Section
 
 
 def _subjects() -> list[ModuleType]:
-    names = ["curve", "memory", "width", "verdicts", "scores", "other_tests", "controls", *get_args(Study)]
+    names = ["curve", "sizes", "width", "faults", "verdicts", "scores", "other_tests", "training", *get_args(Study)]
     return [import_module(f"{__name__}.{name}") for name in names]
 
 

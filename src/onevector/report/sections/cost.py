@@ -8,11 +8,15 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Cost, CostAtLength
-from onevector.report.findings import listed, number
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import is_narrow, legend, log_axis
 from onevector.report.tables import Table
+from onevector.report.words import number, subject
 
+DEPTH_NOTE = (
+    "A CPU's time follows the total work, so it cannot show what a shallow model gains on a GPU, which runs all "
+    "positions at once. Read that from the sequential depth."
+)
 _FIT_FROM = 1024  # tokens; below that, fixed overheads flatten every line
 _PANELS: dict[str, Callable[[CostAtLength], float]] = {
     "Forward time in ms": lambda row: 1000 * row.forward_seconds,
@@ -32,10 +36,7 @@ def sections(results: Results) -> Iterator[Section]:
         f"slope from {_FIT_FROM:,} tokens on: 0 is constant, 1 linear, 2 quadratic."
     )
     if any("CPU" in device for device in devices):
-        caption += (
-            " A CPU's time follows the total work, so it cannot show what a shallow encoder gains on a GPU, "
-            "which runs all positions at once. Read that from the depth."
-        )
+        caption += f" {DEPTH_NOTE}"
     rows = [
         [name, str(row.tokens), *(number(value(row), 2 * (i < 3)) for i, value in enumerate(_PANELS.values()))]
         for name, study, _ in systems
@@ -49,7 +50,7 @@ def sections(results: Results) -> Iterator[Section]:
         partial(_draw, results),
         6.4,
         [_finding(name, study) for name, study, _ in systems] + _gru_against_lstm(results),
-        {"cost": Table(["System", "Tokens", *_PANELS], rows).widened(range(2, 2 + len(_PANELS)))},
+        {"cost": Table(["System", "Tokens", *_PANELS], rows)},
     )
 
 
@@ -80,28 +81,11 @@ def _conclusion(studies: dict[str, Cost]) -> str:
     def grows(study: Cost, value: Callable[[CostAtLength], float], power: float) -> bool:
         return (slope(study, value) or 0) > power
 
-    def each(names: list[str], value: Callable[[CostAtLength], float]) -> str:
-        return listed(f"{name} {value(studies[name].lengths[-1]):,.0f}" for name in names)
-
     chained = [name for name, study in studies.items() if grows(study, lambda row: row.depth, 0.7)]
-    shallow, streaming = [name for name in studies if name not in chained], [n for n, s in studies.items() if s.streams]
-    sentences = []
-    if chained:
-        against = f", against {each(shallow, lambda row: row.depth)}" if shallow else ""
-        sentences.append(
-            "Recurrence costs parallelism: each token waits for the one before. On the longest input, the operations "
-            f"that must run one after another number: {each(chained, lambda row: row.depth)}{against}."
-        )
-    if streaming:
-        sentences.append(
-            "It gains a state that never grows, so that it can read a stream: "
-            f"{each(streaming, lambda row: row.carried)} numbers."
-        )
-    if keeping := [name for name in studies if name not in streaming]:
-        sentences.append(f"The whole input must be kept by {listed(keeping)}.")
-    if slow := [name for name, study in studies.items() if grows(study, _seconds, 1.5)]:
-        sentences.append(f"Time grows much faster than length for {listed(slow)}.")
-    return " ".join(sentences) or "No encoder could be measured."
+    streaming = [name for name, study in studies.items() if study.streams]
+    facts = [subject(chained, "reads", "read") + " a token at a time"] if chained else []
+    facts += [subject(streaming, "needs", "need") + " no more state for a longer input"] if streaming else []
+    return f"{', and '.join(facts)}." if facts else "No encoder here reads a token at a time, or keeps a fixed state."
 
 
 def _seconds(row: CostAtLength) -> float:

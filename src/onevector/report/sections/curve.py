@@ -9,19 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Curve, Results, SystemScores
-from onevector.report.findings import (
-    bounds,
-    caveats,
-    conclusion,
-    findings,
-    number,
-    shown_buckets,
-    span,
-    training_limits,
-)
+from onevector.report.findings import caveats, conclusion, findings, shown_buckets, training_limits
 from onevector.report.sections.section import Section
-from onevector.report.style import GREY, Style, bucket_axis, is_narrow, legend, styled
+from onevector.report.style import GREY, Style, bucket_axis, is_narrow, legend, styled, thinned
 from onevector.report.tables import Table
+from onevector.report.words import bounds, number
 
 FILES = ["bleu-by-length"]
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
@@ -29,23 +21,23 @@ HEIGHT = 3.6
 
 
 def sections(results: Results) -> Iterator[Section]:
+    drawn, left_out = thinned(results)
+    caption = f"BLEU by source length, on {results.first.n:,} test sentences. Bands are 95% intervals.{left_out}"
+    if drawn.has_seeds:
+        caption += " Thick lines are means over seeds; thin lines are the seeds."
+    if results.first.floor is not None:
+        caption += " The floor is the highest of any system."
     yield Section(
         "bleu-by-length",
         "How much does each system lose as sentences grow?",
-        curve_caption(results),
+        caption,
         conclusion(results),
-        partial(draw, results, "bleu"),
+        partial(draw, drawn, "bleu"),
         HEIGHT,
         findings(results),
         {"bleu-by-length": _table(results)},
         caveats(results),
     )
-
-
-def curve_caption(results: Results) -> str:
-    caption = f"BLEU by source length, on {results.first.n:,} test sentences. Bands are 95% intervals."
-    caption += " Thick lines are means over seeds; thin lines are the seeds." * results.has_seeds
-    return caption + " The floor is the highest of any system." * (results.first.floor is not None)
 
 
 def draw(results: Results, metric: str, figure: Figure) -> None:
@@ -109,20 +101,6 @@ def _mark_limits(axes: Axes, results: Results) -> None:
                 axes.text(x, 1.02, label, transform=axes.get_xaxis_transform(), ha="center", color="#555555")
 
 
-def wide_table(results: Results) -> Table:
-    """Systems by buckets, with each column's leader in bold."""
-    buckets, names = shown_buckets(results), list(results.systems)
-    rows = [
-        [name, *(number(part.bleu) for part in [*system.buckets[: len(buckets)], system])]
-        + [f"{number(system.retention.value, 2)} ({span(system.retention.ci, 2)})"]
-        for name, system in results.systems.items()
-    ]
-    leaders = [*results.leaders[: len(buckets)], *results.leaders[-1:]]
-    bold = [(names.index(lead.system), column) for column, lead in enumerate(leaders, 1) if lead and lead.bleu.value]
-    header = [f"BLEU by source {results.unit}", *(bucket.spelled for bucket in buckets), "All", "Retention (95%)"]
-    return Table(header, rows, bold=bold)
-
-
 def _table(results: Results) -> Table:
     header = ["System", f"Source {results.unit}", "Sentences", "BLEU", "95% from", "95% to", "chrF"]
     rows = [
@@ -132,4 +110,4 @@ def _table(results: Results) -> Table:
         for name, system in results.systems.items()
         for bucket in system.buckets[: len(shown_buckets(results))]
     ]
-    return Table([*header, "Length ratio", "Cut off", "Floor", "Numbers readable"], rows, for_latex=wide_table(results))
+    return Table([*header, "Length ratio", "Cut off", "Floor", "Numbers readable"], rows)

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Joined
-from onevector.report.findings import listed, number, span
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import Style, legend
 from onevector.report.tables import Table
+from onevector.report.words import listed, number, span
 
 
 def sections(results: Results) -> Iterator[Section]:
@@ -38,7 +38,7 @@ def sections(results: Results) -> Iterator[Section]:
         tables={
             "joined": Table(
                 ["System", "Joined", f"Mean {results.unit}", "BLEU alone", "BLEU joined", "95% of the change"], rows
-            ).widened([3, 4])
+            )
         },
     )
 

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.evaluation.studies import Loss
-from onevector.report.findings import listed, number, shown_buckets
+from onevector.report.findings import few, shown_buckets
 from onevector.report.sections.section import Section, measured
-from onevector.report.style import bucket_axis, legend
+from onevector.report.style import bucket_axis, legend, thinned
 from onevector.report.tables import Table
+from onevector.report.words import number
 
 
 def sections(results: Results) -> Iterator[Section]:
@@ -29,19 +30,15 @@ def sections(results: Results) -> Iterator[Section]:
         "Is it the search?",
         "No search is involved here: the model is fed the reference. Above, its loss. Below, how much that "
         "rises when the source is swapped for another of the same length, which is how much the model gets "
-        "from its source.",
-        f"Not only. With no search, {listed(worse)} still predict{'s' * (not worse[1:])} long sentences worse, with "
-        "less help from the source."
+        f"from its source.{thinned(results)[1]}",
+        f"Not only. With no search, long sentences are still predicted worse, with less help from the source, by "
+        f"{few(worse, results)}."
         if worse
         else "With no search, no system both predicts long sentences worse and gets less from their source.",
-        partial(_draw, results),
+        partial(_draw, thinned(results)[0]),
         4.6,
         [finding for name, study, _ in systems for finding in _finding(name, study, results)],
-        {
-            "loss": Table(["System", f"Source {results.unit}", "Loss", "Rise with a swapped source"], rows).widened(
-                [2, 3]
-            )
-        },
+        {"loss": Table(["System", f"Source {results.unit}", "Loss", "Rise with a swapped source"], rows)},
     )
 
 

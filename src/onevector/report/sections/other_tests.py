@@ -7,11 +7,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import caveats, conclusion, findings, number, overall_on, shown_buckets, span
+from onevector.report.findings import caveats, conclusion, findings, overall_on, shown_buckets
 from onevector.report.sections.curve import draw_curves
 from onevector.report.sections.section import Section
 from onevector.report.style import legend, styled
 from onevector.report.tables import Table
+from onevector.report.words import number, span
 
 FILES = ["other-tests"]
 
@@ -38,11 +39,7 @@ def sections(results: Results) -> Iterator[Section]:
         partial(_draw, results),
         0.4 + 2.9 * len(results.other_tests),
         lines,
-        {
-            "other-tests": Table(
-                ["System", f"Source {results.unit}", "Sentences", "BLEU", "95%", "chrF"], rows
-            ).widened([3])
-        },
+        {"other-tests": Table(["System", f"Source {results.unit}", "Sentences", "BLEU", "95%", "chrF"], rows)},
         notes,
     )
 

@@ -9,10 +9,10 @@ from matplotlib.ticker import PercentFormatter
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Probe
-from onevector.report.findings import number
 from onevector.report.sections.section import Section, measured
 from onevector.report.style import is_narrow
 from onevector.report.tables import Table
+from onevector.report.words import number
 
 _FEWEST = 20  # tokens in a cell that is drawn
 
@@ -35,11 +35,7 @@ def sections(results: Results) -> Iterator[Section]:
         partial(_draw, results),
         0.5 + 2.5 * len(systems),
         [_finding(name, study) for name, study, _ in systems],
-        {
-            "probe": Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows).widened(
-                [3, 4]
-            )
-        },
+        {"probe": Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows)},
     )
 
 
@@ -60,7 +56,7 @@ def _conclusion(quarters: dict[str, list[tuple[str, int, float, float]]]) -> str
     gains = {name: [own[i][2] - own[i][3] for i in (0, -1)] for name, own in quarters.items()}
     named = "; ".join(f"for {name}, by {short:.0f} and {long:.0f}" for name, (short, long) in gains.items())
     fading = all(long < short - 2 for short, long in gains.values())
-    verdict = " The longer the sentence, the less of it can be read back from the vector." * fading
+    verdict = " The longer the sentence, the less of it can be read back from the vector." if fading else ""
     return (
         "The probe beats guessing by these percentage points on the shortest and on the longest sentences: "
         f"{named}.{verdict}"

@@ -1,4 +1,4 @@
-"""Other reasons for a curve to fall: short outputs, lengths seldom trained on, and too little training."""
+"""What the models were trained on, and how far they got."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,61 +8,43 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
-from onevector.report.findings import listed, shown_buckets, training_advice
+from onevector.report.findings import few, shown_buckets, training_states
 from onevector.report.sections.section import Section
-from onevector.report.style import GREY, bucket_axis, legend, styled
+from onevector.report.style import bucket_axis, legend, nth_style, styled, thinned
 from onevector.report.tables import Table
 
-FILES = ["length-ratio", "tokens-seen", "training"]
-_SHORT = 0.9  # of the references' length
+FILES = ["tokens-seen", "training"]
 
 
 def sections(results: Results) -> Iterator[Section]:
-    buckets, unit = shown_buckets(results), results.unit
-    ratios = {
-        name: [(b.length_ratio or 0, b.label) for b in s.buckets if not b.thin] for name, s in results.systems.items()
-    }
-    short = [
-        f"{name} ({min(own)[0]:.0%} on {min(own)[1]} {unit})"
-        for name, own in ratios.items()
-        if own and min(own)[0] < _SHORT
-    ]
-    answer = f"No. In every well-filled bucket, outputs are at least {_SHORT:.0%} as long as the references."
-    yield Section(
-        "length-ratio",
-        "Do the outputs stop early?",
-        "BLEU punishes short outputs. Where a line drops below 1, part of that system's loss is from stopping early.",
-        f"Outputs fall short of the references' length for {listed(short)}."
-        if short
-        else answer
-        if any(ratios.values())
-        else "There are too few sentences to tell.",
-        partial(_length_ratio, results),
-        2.5,
-    )
     if not (trained := {name: system for name, system in results.systems.items() if system.training}):
         return
-    long = results.first.retention.long
+    buckets, long = shown_buckets(results), results.first.retention.long
     shares = sorted(tokens_seen(system, [long])[0] / max(1, all_tokens(system)) for system in trained.values())
     share = " to ".join(dict.fromkeys(f"{value:.1%}" for value in (shares[0], shares[-1])))
     rows = [[name, *map(str, [*tokens_seen(system, buckets), all_tokens(system)])] for name, system in trained.items()]
     yield Section(
         "tokens-seen",
         "Were long sentences trained on?",
-        "A model does worse on lengths that it seldom saw. Lines that coincide are models that saw the same amounts.",
-        f"Sentences of {long.label} {unit} held {share} of the tokens that a model trained on.",
+        "A model does worse on lengths that it seldom saw. Models that saw the same batches share a line.",
+        f"Sentences of {long.label} {results.unit} held {share} of the tokens that a model trained on.",
         partial(_draw_tokens, results),
         2.5,
         tables={"tokens-seen": Table(["System", *(bucket.spelled for bucket in buckets), "All"], rows)},
     )
+    (overfit, learning), (drawn, left_out) = training_states(results), thinned(results)
+    states = {
+        "Validation loss rose again for {}; the best step's weights are the ones scored.": overfit,
+        "Validation loss was still falling at the last step for {}.": learning,
+    }
     yield Section(
         "training",
         "How far did training get?",
-        "Marked lines are validation loss, and faint ones training loss. A length curriculum can raise "
-        "the training loss as it lets longer sentences in, and a sampled softmax understates it.",
-        " ".join(training_advice(results))
+        "Marked lines are validation loss, and faint ones training loss. A curriculum can raise the training loss as "
+        f"it lets longer sentences in, and a sampled softmax understates it.{left_out}",
+        " ".join(state.format(few(names, results)) for state, names in states.items() if names)
         or "No model's validation loss clearly rises, or is still clearly falling at the end.",
-        partial(_training, results),
+        partial(_training, drawn),
         2.7,
         tables={"training": _runs(trained)},
     )
@@ -82,18 +64,6 @@ def _runs(trained: dict[str, SystemScores]) -> Table:
     return Table(["Model", "Device", "Seed", "Parameters", "Steps", "Best step", "Minutes"], rows, text_columns=2)
 
 
-def _length_ratio(results: Results, figure: Figure) -> None:
-    axes = figure.subplots()
-    count, lines = bucket_axis(axes, results), {}
-    axes.axhline(1, color=GREY, linewidth=1)
-    for name, system, style in styled(results):
-        ratios = np.array([bucket.length_ratio for bucket in system.buckets[:count]], float)
-        (lines[name],) = axes.plot(ratios, **style)
-    axes.set_ylabel("Output / reference")
-    axes.set_ylim(min(0.8, axes.get_ylim()[0]), max(1.2, axes.get_ylim()[1]))
-    legend(figure, lines)
-
-
 def all_tokens(system: SystemScores) -> int:
     return round(np.mean([sum(run.tokens_by_length) for run in system.training]))
 
@@ -110,9 +80,13 @@ def tokens_seen(system: SystemScores, buckets: list[BucketScores]) -> list[int]:
 def _draw_tokens(results: Results, figure: Figure) -> None:
     axes, lines = figure.subplots(), {}
     bucket_axis(axes, results)
-    for name, system, style in styled(results):
+    alike: dict[tuple[int, ...], list[str]] = {}
+    for name, system in results.systems.items():
         if system.training:
-            (lines[name],) = axes.plot(tokens_seen(system, shown_buckets(results)), **style)
+            alike.setdefault(tuple(tokens_seen(system, shown_buckets(results))), []).append(name)
+    for place, (tokens, names) in enumerate(alike.items()):
+        label = f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0]
+        (lines[label],) = axes.plot(tokens, **nth_style(place))
     axes.set_ylabel("Target tokens seen")
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))

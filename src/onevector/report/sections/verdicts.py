@@ -1,56 +1,47 @@
-"""The rival explanations of a falling curve, and what this run's numbers say of each."""
+"""The rival explanations of a falling curve. Each gets a verdict only if the run holds the control for it."""
 
 import math
 from collections.abc import Iterator
-from typing import Literal
 
 from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
-from onevector.report.findings import listed, number, shape_of, span, training_limits
-from onevector.report.sections import controls, joined, loss
+from onevector.evaluation.studies import Joined, Loss
+from onevector.report.findings import HOLDS_UP, are_close, training_limits, with_shape
+from onevector.report.sections import joined, loss, training
 from onevector.report.sections.section import Section, measured
 from onevector.report.tables import Table
+from onevector.report.words import listed, number, span
 
 _SMALL_PART = 0.25  # of the fall; an explanation of less is ruled out
-_FEW_TOKENS, _MANY_TOKENS = 0.01, 0.1  # shares of training that were long sentences
-_AS_WEAK = 1.15  # times the BLEU on short sentences
 
-Verdict = tuple[str, Literal["ruled out", "open", "not tested"]]
+Verdict = tuple[bool, str] | None  # whether it is ruled out, and the evidence; None if the run has no control for it
 
 
 def sections(results: Results) -> Iterator[Section]:
-    falling = [name for name, system in results.systems.items() if shape_of(system) == "falls"]
-    case = _Case(results, (falling or list(results.systems))[0])
-    rivals = {
-        "Outputs stop early": case.stop_early,
-        "Long sentences were unseen": case.unseen,
-        "Long sentences have harder content": case.harder_content,
-        "The search fails": case.search,
-        "It is only a weaker learner": case.weaker_learner,
+    cases = [_Case(results, name) for name in with_shape(results, "falls") if results.systems[name].training]
+    if not cases:
+        return
+    case = next((case for case in cases if case.twin("train.even_lengths")), cases[0])
+    verdicts = {
+        "Outputs stop early": case.stop_early(),
+        "Long sentences were rare in training": case.rare(),
+        "Long sentences have harder content": case.harder_content(),
+        "The search fails": case.search(),
+        "It is only a weaker learner": case.weaker_learner(),
     }
-    if any(
-        system.attention != "none" and system.settings.get("model.position_prior") for system in case.better.values()
-    ):
-        rivals["Attention's lead is only its pull towards the diagonal"] = case.prior
-    nothing: Verdict = ("No system has a clear fall to explain.", "not tested")
-    verdicts = {rival: judge() if falling else nothing for rival, judge in rivals.items()}
-    by_verdict: dict[str, list[str]] = {}
-    for rival, (_, verdict) in verdicts.items():
-        by_verdict.setdefault(verdict, []).append(f"“{rival}”")
-    summary = " ".join(
-        f"{verdict.capitalize()}: {listed(by_verdict[verdict])}."
-        for verdict in ("open", "not tested")
-        if verdict in by_verdict
-    )
-    ruled_out = len(by_verdict.get("ruled out", []))
-    rows = [[rival, verdict, evidence] for rival, (evidence, verdict) in verdicts.items()]
+    if any(system.slots and system.settings.get("model.position_prior") for system in case.level.values()):
+        verdicts["Attention's lead is only its position prior"] = case.prior()
+    rows = [[rival, "ruled out" if found[0] else "open", found[1]] for rival, found in verdicts.items() if found]
+    groups = {verdict: [row[0] for row in rows if row[1] == verdict] for verdict in ("ruled out", "open")}
+    groups["not tested"] = [rival for rival, found in verdicts.items() if not found]
     yield Section(
         "verdicts",
         "Could something else explain the fall?",
         f"A falling curve alone does not prove a bottleneck. Each row is another reason why {case.name} might lose "
         "BLEU on long sentences. “Ruled out” means that it cannot explain the fall by itself; it may still add to it.",
-        f"{ruled_out} of these {len(rivals)} explanations {'is' if ruled_out == 1 else 'are'} "
-        f"ruled out. {summary}".strip(),
+        " ".join(
+            f"{name.capitalize()}: {listed(f'“{rival}”' for rival in own)}." for name, own in groups.items() if own
+        ),
         tables={"verdicts": Table(["Explanation", "Verdict", "Evidence"], rows, text_columns=3)},
     )
 
@@ -59,112 +50,83 @@ def _brevity_penalty(length_ratio: float | None) -> float:
     return min(1, math.exp(1 - 1 / max(0.01, length_ratio or 0)))
 
 
+def _curve(name: str, system: SystemScores) -> str:
+    return f"{name} goes from {number(system.retention.short.bleu)} to {number(system.retention.long.bleu)} BLEU"
+
+
 class _Case:
     """The fall of one system."""
 
     def __init__(self, results: Results, name: str):
         self.results, self.name, self.system = results, name, results.systems[name]
         self.retention, self.long = self.system.retention, f"{self.system.retention.long.label} {results.unit}"
-        self.better = {other: system for other, system in results.systems.items() if self._holds_up_better(other)}
+        # Only a system that stays nearly level, and clearly more so than this one, can serve as a control.
+        least = max(HOLDS_UP, (self.retention.ci or [0, 1])[1])
+        judged = {other: results.systems[other] for other in with_shape(results, "falls", "holds")}
+        self.level = {other: system for other, system in judged.items() if (system.retention.ci or [0])[0] > least}
 
-    def _holds_up_better(self, other: str) -> bool:
-        for pair in self.results.comparisons:
-            if (pair.baseline, pair.system) == (self.name, other):
-                return pair.retention.significant and (pair.retention.value or 0) > 0
-        system, ours = self.results.systems[other], self.retention.ci
-        return bool(
-            shape_of(system) in ("falls", "holds") and ours and system.retention.ci and system.retention.ci[0] > ours[1]
-        )
+    def twin(self, key: str) -> str | None:
+        """A system that differs from this one only by having the switch `key` on."""
+        twins = (name for name, s in self.results.systems.items() if differing_keys([self.system, s]) == [key])
+        return next((name for name in twins if self.results.systems[name].settings.get(key)), None)
 
-    def _keeps(self, name: str) -> str:
-        return f"{name} keeps {self.results.systems[name].retention.value:.0%}"
+    def _explains_little(self, retention_without: float) -> bool:
+        value = self.retention.value or 0
+        return retention_without - value < _SMALL_PART * (1 - value)
 
     def stop_early(self) -> Verdict:
         short, long, value = self.retention.short, self.retention.long, self.retention.value or 0
         without = value * _brevity_penalty(short.length_ratio) / _brevity_penalty(long.length_ratio)
-        evidence = (
+        return self._explains_little(without), (
             f"On {self.long}, its outputs are {long.length_ratio:.0%} as long as the references. Without BLEU's "
             f"penalty for short outputs it would keep {without:.0%}, against {value:.0%}."
         )
-        return evidence, "ruled out" if without - value < _SMALL_PART * (1 - value) else "open"
 
-    def unseen(self) -> Verdict:
-        if not self.system.training:
-            return "Its training is not known.", "not tested"
+    def rare(self) -> Verdict:
         if limit := training_limits(self.results).get(self.name):
-            return f"It trained only on up to {limit} {self.results.unit} (train.max_length).", "open"
-        (tokens,), total = controls.tokens_seen(self.system, [self.retention.long]), controls.all_tokens(self.system)
-        evidence = (
-            f"{tokens:,} of its {total:,} training tokens ({tokens / max(1, total):.0%}) were in sentences of "
-            f"{self.long}."
-        )
-        alike = [
-            name for name, s in self.better.items() if s.training and not differing_keys([self.system, s], ("model.",))
-        ]
-        if alike:
-            best = max(alike, key=lambda name: self.better[name].retention.value or 0)
-            evidence += f" On the same batches, {self._keeps(best)}."
-        return evidence, "ruled out" if tokens >= (_FEW_TOKENS if alike else _MANY_TOKENS) * max(1, total) else "open"
+            return False, f"It trained only on up to {limit} {self.results.unit} (train.max_length)."
+        short, long = training.tokens_seen(self.system, [self.retention.short, self.retention.long])
+        evidence = f"It trained on {long:,} tokens in sentences of {self.long}, and {short:,} in short ones."
+        if not (twin := self.twin("train.even_lengths")):
+            return long >= short, evidence
+        control = self.results.systems[twin]
+        with_its_long = (control.retention.long.bleu or 0) / (self.retention.short.bleu or 1)
+        evidence += f" With lengths drawn evenly, {_curve(twin, control)}, where {_curve(self.name, self.system)}."
+        return self._explains_little(with_its_long), evidence
 
     def harder_content(self) -> Verdict:
-        study = {name: found for name, found, _ in measured(self.results, "joined", joined.Joined)}.get(self.name)
-        if not study:
-            return "The joined study would hold the content fixed: add it under studies.", "not tested"
+        if not (study := {name: found for name, found, _ in measured(self.results, "joined", Joined)}.get(self.name)):
+            return None
         last = study.joins[-1]
-        evidence = (
+        is_large = last.alone - last.together >= _SMALL_PART * (1 - (self.retention.value or 0)) * last.alone
+        return joined.falls(study) and is_large and study.in_training, (
             f"The same short sentences score {last.alone:.1f} alone and {last.together:.1f} joined {last.sentences} "
-            f"at a time (95% of the change: {span(last.ci)})." + " It never trained on joins." * (not study.in_training)
+            f"at a time (95% of the change: {span(last.ci)})."
+            f"{'' if study.in_training else ' It never trained on joins.'}"
         )
-        large = last.alone - last.together >= _SMALL_PART * (1 - (self.retention.value or 0)) * last.alone
-        return evidence, "ruled out" if joined.falls(study) and large and study.in_training else "open"
 
     def search(self) -> Verdict:
-        study = {name: found for name, found, _ in measured(self.results, "loss", loss.Loss)}.get(self.name)
-        if not study:
-            return "The loss study needs no search: add it under studies.", "not tested"
-        (short, short_use), (long, long_use) = (
-            loss.pooled(study, part) for part in (self.retention.short, self.retention.long)
+        if not (study := {name: found for name, found, _ in measured(self.results, "loss", Loss)}.get(self.name)):
+            return None
+        short, long = loss.pooled(study, self.retention.short), loss.pooled(study, self.retention.long)
+        return loss.worsens(study, self.system), (
+            f"With no search, its loss goes from {short[0]:.2f} nats per token on short sentences to {long[0]:.2f} on "
+            f"long ones, and what it gains from its source from {short[1]:.2f} to {long[1]:.2f}."
         )
-        evidence = (
-            f"With no search, its loss goes from {number(short, 2)} nats per token on short sentences to "
-            f"{number(long, 2)} on long ones, and what it gains from its source from {number(short_use, 2)} to "
-            f"{number(long_use, 2)}."
-        )
-        return evidence, "ruled out" if loss.worsens(study, self.system) else "open"
 
     def weaker_learner(self) -> Verdict:
-        if len(self.results.systems) == 1:
-            return "There is no other system to compare it with.", "not tested"
-        if not self.better:
-            return "No other system holds up clearly better.", "open"
-        ours = self.retention.short.bleu or 0
-        peer = min(self.better, key=lambda name: self.better[name].retention.short.bleu or 0)
-        theirs = self.better[peer].retention.short.bleu or 0
-        evidence = f"On short sentences it scores {ours:.1f} and {peer} {theirs:.1f}."
-        if theirs <= _AS_WEAK * ours:
-            return f"{evidence} Yet {self._keeps(peer)}, where {self._keeps(self.name)}.", "ruled out"
-        remedy = f"To settle this, stop a model with attention (train.steps) at {_AS_WEAK * ours:.1f} or less."
-        return f"{evidence} {remedy}", "open"
+        for name, system in self.level.items():
+            if are_close(system, self.system) or (system.retention.short.bleu or 0) < (self.retention.short.bleu or 0):
+                return (
+                    True,
+                    f"From short to long sentences {_curve(name, system)}, but {_curve(self.name, self.system)}.",
+                )
+        return None
 
     def prior(self) -> Verdict:
-        systems = self.results.systems
-        without = [
-            name
-            for name, s in systems.items()
-            if s.settings.get("model.position_prior") is False and s.attention != "none"
-        ]
-        for name in without:
-            if twins := [other for other in systems if _only_prior_differs(systems[name], systems[other])]:
-                scores = listed(
-                    f"{self._keeps(each)} at {number(systems[each].bleu)} BLEU overall" for each in (name, twins[0])
-                )
-                return f"Without the pull and with it, {scores}.", "ruled out" if name in self.better else "open"
-        return (
-            "No model here has attention without it (position_prior: false), as one in the memory experiment has.",
-            "not tested",
-        )
-
-
-def _only_prior_differs(first: SystemScores, second: SystemScores) -> bool:
-    both_judged = first.retention.value is not None and second.retention.value is not None
-    return both_judged and differing_keys([first, second]) == ["model.position_prior"]
+        for name in with_shape(self.results, "falls", "holds"):
+            system = self.results.systems[name]
+            if system.slots and (twin := _Case(self.results, name).twin("model.position_prior")) in self.level:
+                leads = name in self.level and (system.retention.long.bleu or 0) > (self.retention.long.bleu or 0)
+                return leads, f"Without it {_curve(name, system)}, and with it {_curve(twin, self.level[twin])}."
+        return None

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from onevector.evaluation.differences import differing_keys, families
 from onevector.evaluation.results import Results, SystemScores
 from onevector.report.descriptions import values_of
-from onevector.report.findings import number, span
 from onevector.report.sections.section import Section
 from onevector.report.style import GREY, Style, legend, log_axis, styled
 from onevector.report.tables import Table
+from onevector.report.words import number, span
 
 
 def sections(results: Results) -> Iterator[Section]:
@@ -20,7 +20,8 @@ def sections(results: Results) -> Iterator[Section]:
     for encoder in dict.fromkeys(system.encoder for system in single.values()):
         for group in families({n: s for n, s in single.items() if s.encoder == encoder}, ("model.width",)):
             by_width = {system.width: system for system in group.values()}
-            series += [sorted(by_width.values(), key=lambda system: system.width or 0)] * (len(by_width) > 1)
+            if len(by_width) > 1:
+                series.append(sorted(by_width.values(), key=lambda system: system.width or 0))
     if not series:
         return
     keys = differing_keys([systems[0] for systems in series], ("model.width", "model.encoder.name"))
@@ -47,7 +48,7 @@ def _finding(narrow: SystemScores, wide: SystemScores, unit: str, settings: str)
         return f"at width {system.width} " + (f"halves at {length:.0f} {unit}" if length else "does not halve")
 
     text = (
-        f"With the {narrow.encoder} encoder{f' and {settings}' * bool(settings)}, BLEU {halves(narrow)}, and "
+        f"With the {narrow.encoder} encoder{f' and {settings}' if settings else ''}, BLEU {halves(narrow)}, and "
         f"{halves(wide)}."
     )
     if not (narrow.halving.ci and wide.halving.ci):

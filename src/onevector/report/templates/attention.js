@@ -20,6 +20,11 @@ function enableAttention(root) {
       source.scrollTop = sources[most[0]].offsetTop - source.clientHeight / 2;
     };
 
+    const uncover = (token) => {
+      const hidden = pinned.getBoundingClientRect().bottom - token.getBoundingClientRect().top;
+      if (hidden > 0 && getComputedStyle(pinned).position === "sticky") window.scrollBy(0, -hidden - 8);
+    };
+
     // The nearest token on the line above or below.
     const onNextLine = (row, direction) => {
       const boxes = targets.map((token) => token.getBoundingClientRect());
@@ -30,7 +35,12 @@ function enableAttention(root) {
 
     targets.forEach((target, row) => {
       target.tabIndex = row ? -1 : 0; // one tab stop for each sentence; the keys below move along it
-      target.onpointermove = target.onfocus = () => show(row);
+      target.onpointermove = () => show(row);
+      target.onfocus = () => {
+        show(row);
+        // Once the browser has scrolled to it, it may lie behind the pinned source.
+        requestAnimationFrame(() => target === document.activeElement && uncover(target));
+      };
       target.onclick = () => target.focus({ preventScroll: true });
       target.onpointerleave = target.onblur = () => show(targets.indexOf(document.activeElement));
       target.onkeydown = (event) => {
@@ -40,8 +50,7 @@ function enableAttention(root) {
         if (!(event.key in moves)) return;
         event.preventDefault();
         targets[moves[event.key]]?.focus();
-        const hidden = pinned.getBoundingClientRect().bottom - document.activeElement.getBoundingClientRect().top;
-        if (hidden > 0) window.scrollBy(0, -hidden - 8);
+        uncover(document.activeElement);
       };
     });
   }

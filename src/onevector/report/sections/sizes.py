@@ -1,0 +1,212 @@
+"""Quality against the size of the state: shown whenever a run has states of several sizes."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from onevector.evaluation.differences import differing_keys, families
+from onevector.evaluation.results import BucketScores, Results, SystemScores
+from onevector.report.descriptions import design_of, values_of
+from onevector.report.findings import shown_buckets
+from onevector.report.sections.curve import draw_curve
+from onevector.report.sections.section import Section
+from onevector.report.style import Style, bucket_axis, is_narrow, legend, log_axis, nth_style, side_by_side
+from onevector.report.tables import Table
+from onevector.report.words import listed, number, span
+
+FILES = ["sizes", "memory"]
+# What a design may change about a model. Whether it has a position prior follows from its memory and attention.
+_STATE = ("model.memory.", "model.attention", "model.summary_size", "model.width")
+
+Systems = dict[str, SystemScores]
+
+
+def sections(results: Results) -> Iterator[Section]:
+    counted = {name: system for name, system in results.systems.items() if system.readable}
+    compressed = [system for system in counted.values() if design_of(system)[0] != "full attention"]
+    has_memory = any(system.slots for system in compressed)
+    retention, unit = results.first.retention, results.unit
+    if not ((has_memory and len(counted) > 1) or len({round(system.readable or 0) for system in compressed}) > 1):
+        return
+    designs, notes = _designs(counted)
+    if retention.short.n and retention.long.n:
+        yield Section(
+            "sizes",
+            "What does a state of each size buy?",
+            "BLEU, with 95% intervals, against the numbers that the decoder was given of a sentence, counted on the "
+            "test set. A line joins the models of one design. A hollow mark is a further model of a size that its "
+            "line already has. A star marks a design that grows with the sentence.",
+            _conclusion(designs, f"{retention.long.label} {unit}"),
+            partial(_draw_sizes, designs, unit),
+            3.8,
+            [*_rankings(designs), *_seed_gaps(counted)],
+            {"sizes": _table(designs, retention.short, retention.long)},
+            notes,
+        )
+    if has_memory:
+        buckets = shown_buckets(results)
+        rows = [[name, *(number(b.readable, 0) for b in s.buckets[: len(buckets)])] for name, s in counted.items()]
+        yield Section(
+            "memory",
+            "How does each design fall with length?",
+            "BLEU by source length, with 95% intervals. Darker lines are larger states.",
+            _kept(counted),
+            partial(_draw_curves, results, designs),
+            2.4,
+            tables={"memory": Table(["Numbers readable", *(bucket.spelled for bucket in buckets)], rows)},
+        )
+
+
+def capacity(system: SystemScores) -> int | None:
+    """The most numbers that it would be given of any sentence. None if it grows."""
+    if system.most_slots is None or not system.slots:
+        return None if system.slots else round(system.readable or 0)
+    summary = system.settings.get("model.summary_size")
+    summary = (system.width or 0) if summary is None else summary
+    return round(summary + system.most_slots * ((system.readable or 0) - summary) / system.slots)
+
+
+def _designs(systems: Systems) -> tuple[dict[str, Systems], list[str]]:
+    """The models of each design. One that differs from the main family in more than its state is a design apart."""
+    with_prior = {name for name, system in systems.items() if system.settings.get("model.position_prior")}
+    main, *others = sorted(families(systems, (*_STATE, "model.position_prior")), key=len, reverse=True)
+    designs: dict[str, Systems] = {}
+    for name, system in main.items():
+        design = design_of(system)[0]
+        peer = next(iter(designs.get(design, {}).values()), system)
+        is_apart = differing_keys([peer, system], ("model.memory.", "model.summary_size", "model.width"))
+        designs.setdefault(f"{design} ({name})" if is_apart else design, {})[name] = system
+    apart = {name: system for family in others for name, system in family.items()}
+    designs |= {f"{design_of(system)[0]} ({name})": {name: system} for name, system in apart.items()}
+    first, notes = next(iter(main.values())), []
+    if apart:
+        each = (
+            f"{name} ({values_of(system, differing_keys([first, system], (*_STATE, 'model.position_prior')))})"
+            for name, system in apart.items()
+        )
+        notes.append(f"These differ from the rest in more than their state: {listed(each)}.")
+    if without := [design for design, own in designs.items() if with_prior and not with_prior & own.keys()]:
+        notes.append(f"These have no position prior, which the others have: {listed(without)}.")
+    return designs, notes
+
+
+def _by_size(designs: dict[str, Systems]) -> list[tuple[int | None, list[tuple[str, SystemScores]]]]:
+    """From the smallest state to those that grow, and at each size from the best on long sentences."""
+    systems = [item for design in designs.values() for item in design.items()]
+    systems.sort(key=lambda item: (capacity(item[1]) or np.inf, -(item[1].retention.long.bleu or 0)))
+    return [(size, list(group)) for size, group in groupby(systems, lambda item: capacity(item[1]))]
+
+
+def _long(name: str, system: SystemScores) -> str:
+    return f"{number(system.retention.long.bleu)} ({name})"
+
+
+def _conclusion(designs: dict[str, Systems], lengths: str) -> str:
+    sizes = _by_size(designs)
+    contested = [(size, own) for size, own in sizes if size and own[1:]]
+    best = [f"{_long(*own[0])} with {size:,} numbers" for size, own in contested or sizes if size]
+    sentences = [f"On {lengths}, the best BLEU from a fixed state is {listed(best)}."] if best else []
+    if sizes[-1][0] is None:
+        name, system = sizes[-1][1][0]
+        numbers = f"{system.retention.long.readable:,.0f} numbers"
+        sentences.append(f"The best state that grows scores {_long(name, system)}, with {numbers} on those sentences.")
+    if gaps := [(own[0][1].retention.long.bleu or 0) - (own[-1][1].retention.long.bleu or 0) for _, own in contested]:
+        sentences.append(f"Models with states of one size differ by up to {max(gaps):.1f} BLEU.")
+    return " ".join(sentences)
+
+
+def _rankings(designs: dict[str, Systems]) -> list[str]:
+    return [
+        f"{f'With {size:,} numbers' if size else 'With a state that grows'}, BLEU on long sentences is "
+        f"{listed(_long(*item) for item in own)}."
+        for size, own in _by_size(designs)
+        if own[1:]
+    ]
+
+
+def _seed_gaps(systems: Systems) -> list[str]:
+    gaps = [np.ptp([c.retention.long.bleu or 0 for c in s.seeds.values()]) for s in systems.values() if s.seeds]
+    return [f"Seeds of one model differ by up to {max(gaps):.1f} BLEU on long sentences."] if gaps else []
+
+
+def _kept(systems: Systems) -> str:
+    parts = []
+    for kind, grows in (("fixed", False), ("growing", True)):
+        judged = [s.retention for s in systems.values() if (capacity(s) is None) == grows and not s.retention.is_weak]
+        if shares := sorted(retention.value for retention in judged if retention.value and not retention.is_thin):
+            parts.append(
+                f"{' to '.join(dict.fromkeys(f'{share:.0%}' for share in (shares[0], shares[-1])))} for a {kind} state"
+            )
+    if not parts:
+        return "The models are too weak, or the sentences too few, to tell."
+    return f"Retention is {listed(parts)}. It says how steep a curve is, and not which model is better."
+
+
+def _table(designs: dict[str, Systems], short: BucketScores, long: BucketScores) -> Table:
+    rows = [
+        [name, *design_of(system), str(size or "grows")]
+        + [
+            cell
+            for part in (system.retention.short, system.retention.long)
+            for cell in (number(part.readable, 0), number(part.bleu), span(part.ci))
+        ]
+        for size, own in _by_size(designs)
+        for name, system in own
+    ]
+    measures = [f"{what} on {part.label} (n={part.n})" for part in (short, long) for what in ("Numbers", "BLEU", "95%")]
+    return Table(["System", "Design", "Filled token by token", "Most numbers", *measures], rows, text_columns=3)
+
+
+def _draw_sizes(designs: dict[str, Systems], unit: str, figure: Figure) -> None:
+    lines = {}
+    for axes, length in zip(side_by_side(figure, sharex=True, sharey=True)[0], ("short", "long"), strict=True):
+        for place, (design, own) in enumerate(designs.items()):
+            style, systems = nth_style(place), list(own.values())
+            if capacity(systems[0]) is None:
+                style |= {"marker": "*", "markersize": 2 * matplotlib.rcParams["lines.markersize"]}
+            first_of_size = {capacity(system) or system.readable: system for system in reversed(systems)}
+            parts = [getattr(system.retention, length) for system in systems]
+            joined = sorted((getattr(s.retention, length) for s in first_of_size.values()), key=lambda p: p.readable)
+            hollow: Style = style | {"linestyle": "none", "markerfacecolor": "white"}
+            axes.plot([part.readable for part in parts], [part.bleu for part in parts], **hollow)
+            for part in parts:
+                axes.vlines(part.readable, *part.ci, color=style["color"], linewidth=0.8)
+            style |= {} if joined[1:] else {"linestyle": "none"}
+            (lines[design],) = axes.plot([part.readable for part in joined], [part.bleu for part in joined], **style)
+        log_axis(axes.xaxis)
+        axes.set(title=f"{length.capitalize()} sentences: {parts[0].label} {unit}", xlabel="Numbers kept")
+        if axes.get_subplotspec().is_first_col():
+            axes.set_ylabel("BLEU")
+    axes.set_ylim(bottom=0)
+    legend(figure, lines)
+
+
+def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) -> None:
+    """A panel for each design, unless all the lines fit in one."""
+    panels = {design: own for design, own in designs.items() if len(own) > 1}
+    loose = {name: system for own in designs.values() if len(own) == 1 for name, system in own.items()}
+    if sum(map(len, designs.values())) <= 10:
+        panels, loose = {}, {name: system for own in designs.values() for name, system in own.items()}
+    panels |= {"others" if panels else "": loose} if loose else {}
+    columns = 1 if is_narrow(figure) else min(2, len(panels))
+    rows = -(-len(panels) // columns)
+    figure.set_figheight(figure.get_figheight() * max(1.5, rows))
+    grid: Any = figure.subplots(rows, columns, sharey=True, squeeze=False).flat
+    for axes, (title, own) in zip(grid, panels.items(), strict=False):
+        count, lines = bucket_axis(axes, results), {}
+        shades = matplotlib.colormaps["viridis"](np.linspace(0.85, 0, len(own)))
+        for place, name in enumerate(sorted(own, key=lambda name: own[name].retention.long.readable or 0)):
+            lines[name] = draw_curve(axes, own[name], count, nth_style(place) | {"color": shades[place]})
+        axes.set(title=title, ylabel="BLEU")
+        if len(panels) == 1:
+            legend(figure, lines)
+        else:
+            axes.legend(lines.values(), lines, fontsize="x-small", ncols=2, loc="upper right", handlelength=1.5)
+    axes.set_ylim(0, axes.get_ylim()[1] * (1 if len(panels) == 1 else 1.3))  # room for the legends
+    for spare in grid[len(panels) :]:
+        spare.axis("off")

@@ -1,0 +1,56 @@
+"""The speed study: quality beside what it costs."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from onevector.evaluation.results import Results
+from onevector.evaluation.studies import Speed
+from onevector.report.sections.cost import DEPTH_NOTE
+from onevector.report.sections.section import Section, measured
+from onevector.report.style import legend, log_axis, side_by_side, thinned
+from onevector.report.tables import Table
+from onevector.report.words import number, span
+
+
+def sections(results: Results) -> Iterator[Section]:
+    if not (studies := {name: study for name, study, _ in measured(results, "speed", Speed)}):
+        return
+    first, long = next(iter(studies.values())), results.first.retention.long
+    (drawn, left_out), length = thinned(results), first.lengths[-1]
+    quality = {name: results.systems[name].retention.long for name in studies}
+    rows = [
+        [name, number(quality[name].bleu), span(quality[name].ci), f"{study.tokens_a_second:.0f}"]
+        + [str(value) for value in (results.systems[name].parameters, study.depths[-1], study.held[-1])]
+        for name, study in studies.items()
+    ]
+    header = ["System", f"BLEU on {long.label} (n={long.n})", "95%", "Training tokens a second", "Parameters"]
+    header += [f"Sequential depth at {length} tokens", f"Numbers held in search at {length} tokens"]
+
+    def least(measure: str, unit: str) -> str:
+        name = min(studies, key=lambda name: (getattr(studies[name], measure)[-1], -(quality[name].bleu or 0)))
+        low, high = (pick(getattr(study, measure)[-1] for study in studies.values()) for pick in (min, max))
+        return f"{low:,} {unit} ({name}, at {number(quality[name].bleu)} BLEU on long sentences) to {high:,}"
+
+    yield Section(
+        "speed",
+        "What does each model cost to train and to run?",
+        f"Training is timed on {first.device}. {DEPTH_NOTE} Search holds the source as attention prepared it, and "
+        f"the state of every hypothesis, for a translation as long as its source.{left_out}",
+        f"At {length} tokens, sequential depth runs from {least('depths', 'operations')}. Search holds from "
+        f"{least('held', 'numbers')}.",
+        partial(_draw, drawn),
+        tables={"speed": Table(header, rows)},
+    )
+
+
+def _draw(results: Results, figure: Figure) -> None:
+    lines, titles = {}, {"depths": "Sequential depth in training", "held": "Numbers held in search"}
+    for axes, (measure, title) in zip(side_by_side(figure)[0], titles.items(), strict=True):
+        for name, study, style in measured(results, "speed", Speed):
+            (lines[name],) = axes.plot(study.lengths, getattr(study, measure), **style)
+            log_axis(axes.xaxis, study.lengths)
+        log_axis(axes.yaxis)
+        axes.set(title=title, xlabel="Tokens")
+    legend(figure, lines)
