@@ -4,6 +4,8 @@ import re
 import signal
 import socket
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -11,7 +13,9 @@ from playwright.sync_api import expect
 from support import ATTENTION, COMMAND, cli, refusal
 
 import onevector
-from onevector.play.models import open_models
+from onevector.play import server
+from onevector.play.models import open_tasks
+from onevector.play.queue import SearchQueue
 from onevector.play.server import create_app
 
 SENTENCE = "the old dogs follow one cat because two birds help this king"
@@ -37,11 +41,12 @@ def address(finished):
 
 @pytest.fixture(scope="module")
 def client(finished):
-    return create_app(open_models(finished, trust_code=False)).test_client()
+    return create_app(open_tasks(finished, trust_code=False), "127.0.0.1").test_client()
 
 
 def settled(page):
-    expect(page.locator("body.busy")).to_have_count(0, timeout=60_000)
+    """Once it shows what is now fed in."""
+    page.wait_for_function("() => shown === `${tab.value} ${fed()}` && !document.body.classList.contains('busy')")
     return page
 
 
@@ -51,11 +56,11 @@ def typed(page, text):
 
 
 def outputs(page):
-    return [" ".join(text.split()) for text in page.locator(".outputs dd").all_inner_texts()]
+    return [" ".join(text.split()) for text in page.locator(".written").all_inner_texts()]
 
 
 def heights(page):
-    return page.locator("canvas").evaluate_all("all => all.map(canvas => canvas.height)")
+    return page.locator("#readable canvas").evaluate_all("all => all.map(canvas => canvas.height)")
 
 
 @pytest.mark.parametrize("width", WIDTHS)
@@ -65,10 +70,9 @@ def test_the_slider_feeds_the_first_words_and_only_attentions_memory_grows(width
     for words in (12, 4):
         page.locator("#words").fill(str(words))
         fed = " ".join(SENTENCE.split()[:words])
-        assert settled(page).inner_text("#count") == f"Feed in the first {words} of 12 words"
-        assert page.inner_text(".source").split()[:-1] == fed.split() and heights(page) == [1, 1, words + 1]
-        assert outputs(page)[0] == models[0].translate([fed])[0]
-        assert outputs(page)[1].startswith(models[1].translate([fed])[0])
+        assert settled(page).inner_text("#count") == f"First {words} of 12 words"
+        assert page.inner_text(".source").split() == fed.split() and heights(page) == [1, 1, words + 1]
+        assert outputs(page) == [model.translate([fed])[0] for model in models]
         assert "reads 16 numbers" in page.inner_text("#readable")
         assert f"reads {16 * (words + 2)} numbers" in page.inner_text("#readable")
     first, second = (box.bounding_box() for box in page.locator(".outputs dl").all())
@@ -98,8 +102,7 @@ def test_the_attention_map_answers_pointer_touch_and_keyboard(width, address, vi
 def test_an_example_is_one_click_away(address, visit):
     page = settled(visit(address))
     button = page.locator(".examples button").last
-    typed(page, "")
-    assert not outputs(page)
+    assert "Type a sentence" in typed(page, "").inner_text("#notice") and not outputs(page)
     button.click()
     assert settled(page).input_value("#sentence") == button.get_attribute("value") and len(outputs(page)) == 2
 
@@ -107,7 +110,7 @@ def test_an_example_is_one_click_away(address, visit):
 def test_typed_markup_stays_text_and_gets_a_notice(address, visit):
     page = typed(visit(address), "the <img/src=x/onerror=alert(1)> cat </dd><b>{{7*7}}")
     assert "cannot represent" in page.inner_text("#notice") and "<" in page.inner_text("#notice")
-    assert not page.locator("img, b").count() and len(outputs(page)) == 2
+    assert not page.locator("img, dd b").count() and len(outputs(page)) == 2
     expect(typed(page, SENTENCE).locator("#notice")).to_be_hidden()
 
 
@@ -121,24 +124,85 @@ def test_too_long_a_text_is_refused_and_the_page_goes_on(address, visit):
 def test_it_answers_only_on_loopback_and_to_its_own_name(address, client):
     assert address.startswith("http://127.0.0.1:")
     assert client.get("/", headers={"Host": "elsewhere.example"}).status_code == 400
+    assert client.get("/", headers={"Host": "192.0.2.7:8000"}).status_code == 200  # as a phone names the laptop
     assert client.get("/").headers["Content-Security-Policy"].startswith("default-src 'none'")
 
 
-@pytest.mark.parametrize("body", ['["text"]', '{"text": 3}', "{}", "{"])
+@pytest.mark.parametrize(
+    "body", ['["text"]', '{"text": 3}', "{}", "{", '{"text": "a", "task": []}', "[" * 50_000], ids=len
+)
 def test_a_malformed_request_is_refused(body, client):
     assert client.post("/translate", data=body, content_type="application/json").status_code == 400
 
 
-@pytest.mark.parametrize("text", [" ", "\ud83d", "a\x00b\nc"])
+@pytest.mark.parametrize("text", ["\ud83d", "a\x00b\nc"])
 def test_odd_text_is_answered(text, client):
     assert len(client.post("/translate", json={"text": text}).json["readable"]) == 2
 
 
 def test_it_plays_one_model_folder(finished):
-    assert len(open_models(finished / ATTENTION, trust_code=False).answer(SENTENCE)[0].outputs) == 1
+    assert len(open_tasks(finished / ATTENTION, trust_code=False)["run"].outputs(SENTENCE)) == 1
 
 
 def test_a_taken_port_and_an_empty_folder_are_named(finished, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --port" in refusal(cli("play", finished, "--port", taken.getsockname()[1], "--no-browser"))
     assert "no finished model" in refusal(cli("play", tmp_path, "--no-browser"))
+
+
+def test_the_address_keeps_the_sentence_and_a_failure_can_be_tried_again(address, visit):
+    page = typed(visit(address), SENTENCE)
+    page.locator("#words").fill("5")
+    before = outputs(settled(page))
+    page.reload()
+    assert (settled(page).input_value("#sentence"), page.input_value("#words")) == (SENTENCE, "5")
+    page.route("**/translate", lambda route: route.fulfill(body="not an answer"))
+    page.click("text=Try")
+    expect(page.locator("#notice")).to_contain_text("still running")
+    page.unroute("**/translate")
+    page.press("#sentence", "Enter")
+    expect(page.locator(".written")).to_have_count(2)
+    assert outputs(page) == before
+
+
+def test_a_slow_server_says_so(address, visit):
+    page = settled(visit(address))
+    page.route("**/translate", lambda route: None)
+    page.fill("#sentence", SENTENCE)
+    expect(page.locator("#notice")).to_contain_text("slow", timeout=20_000)
+
+
+def test_a_full_queue_turns_a_visitor_away_and_recovers(finished, monkeypatch):
+    monkeypatch.setattr(server, "MOST_ANSWERS", 1)
+    tasks, entered, go_on = open_tasks(finished, trust_code=False), threading.Event(), threading.Event()
+    answer, app = tasks["run"].outputs, create_app(tasks, "127.0.0.1")
+    tasks["run"].outputs = lambda sentence: entered.set() or (go_on.wait(30) and answer(sentence))
+
+    def status():
+        return app.test_client().post("/translate", json={"text": "the dog"}).status_code
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(status)
+        assert entered.wait(30) and status() == 503
+        go_on.set()
+        assert first.result() == status() == 200
+
+
+def test_the_queue_batches_puts_answers_first_and_fails_only_the_sentence_at_fault():
+    class Slow:
+        batches, started, go_on = [], threading.Event(), threading.Event()
+
+        def search(self, sentences, beam):
+            self.started.set()
+            self.go_on.wait(30)
+            self.batches.append(sentences)
+            return [(1 / len(sentence),) for sentence in sentences]
+
+    queue = SearchQueue(model := Slow())
+    queue.submit("first")
+    model.started.wait(30)
+    curve, answers = queue.submit("curve", background=True), [queue.submit(text) for text in ("a", "bb", "a", "")]
+    model.go_on.set()
+    assert curve.result() == (0.2,) and [answer.result() for answer in answers[:3]] == [(1,), (0.5,), (1,)]
+    assert isinstance(answers[3].exception(), ZeroDivisionError)
+    assert model.batches[1] == ["a", "bb", ""] and model.batches[-1] == ["curve"] and queue.submit("bb").done()

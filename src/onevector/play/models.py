@@ -1,106 +1,165 @@
 """The models that the page shows, and what they make of a sentence."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
+import base64
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from onevector.api import load
 from onevector.config import loading
-from onevector.config.schema import LengthUnit
-from onevector.data.languages import default_unit, display_name, length_of
+from onevector.data.languages import default_unit, display_name
+from onevector.data.tokenizer import END
 from onevector.errors import OnevectorError
-from onevector.evaluation.examples import Alignment, Example, Examples
-from onevector.inference.translator import Translator
-from onevector.runtime.devices import computing, core_count
+from onevector.evaluation.examples import Alignment, Examples
+from onevector.evaluation.words import Marked, compare, words_of
+from onevector.inference.translator import AttentionMap, Translator
+from onevector.play.queue import SearchQueue
 from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
 from onevector.storage.run_folder import CONFIG, finished_models, model_folder
 from onevector.storage.text import tidy
 
 MOST_CHARACTERS, MOST_TOKENS = 1500, 400
 _EXAMPLES = 3
-_BEAM = 5
+_CURVE_POINTS = 12
 
 
 @dataclass
-class Playground:
-    translators: dict[str, Translator]
-    examples: list[str]
-    languages: tuple[str, str]
-    unit: LengthUnit
-    _turn: threading.Lock = field(default_factory=threading.Lock)
+class Output:
+    words: Marked  # all are "kept" in a translation, which has nothing to be compared with
+    lost: list[str]
+    is_exact: bool
+    attention: Alignment | None  # on whole words
+    readable: list[dict[str, Any]]  # the summary and the slots, as pictures
 
-    def answer(self, text: str) -> tuple[Example, str | None, list[dict[str, Any]]]:
-        """The translations, any notice, and the numbers that each decoder may read."""
+
+class Task:
+    """Models that were trained to do the same thing."""
+
+    def __init__(self, folders: dict[str, Path], examples: list[str], knows: str, trust_code: bool = False):
+        # On the CPU, since the models run at once and cuDNN's settings are shared by all threads.
+        self.models = {
+            name: SearchQueue(load(folder, device="cpu", trust_code=trust_code)) for name, folder in folders.items()
+        }
+        data = ModelMetadata.read(next(iter(folders.values()))).data_settings
+        self.is_echo, self.knows = data.get("task") == "echo", knows
+        self.languages = display_name(data["source_lang"]), display_name(data["target_lang"])
+        self.examples = [text for text in examples if len(text) <= MOST_CHARACTERS]
+        self.unit = data.get("length_unit") or default_unit(examples)
+
+    def sentence(self, text: str) -> str:
+        """Tidied, once it is known to be within the limits."""
         sentence = tidy(text)
-        self._refuse_long(sentence)
-        example, readable = Example(length=length_of(sentence, self.unit), source=sentence), []
-        # One sentence is too little work to share out, so each model gets a core instead.
-        with self._turn, computing(threads=1), ThreadPoolExecutor(core_count()) as pool:
-            answers = list(pool.map(partial(_translate, sentence), self.translators.values()))
-        for name, (output, alignment, rows) in zip(self.translators, answers, strict=True):
-            example.outputs[name] = output
-            if alignment:
-                example.attention[name] = alignment
-            readable.append({"name": name, "rows": rows})
-        notices = (translator.notice([sentence]) for translator in self.translators.values())
-        return example, next(filter(None, notices), None), readable
-
-    def _refuse_long(self, sentence: str) -> None:
+        if not sentence:
+            raise OnevectorError("Type a sentence first.")
         if len(sentence) > MOST_CHARACTERS:
             raise OnevectorError(
                 f"That is too long: {len(sentence):,} characters, and the limit is {MOST_CHARACTERS:,}. Shorten it."
             )
-        tokens = max(len(translator.tokenizer.source.encode([sentence])[0]) for translator in self.translators.values())
+        tokens = max(len(model.translator.tokenizer.source.encode([sentence])[0]) for model in self.models.values())
         if tokens > MOST_TOKENS:
             raise OnevectorError(f"That is too long: {tokens:,} tokens, and the limit is {MOST_TOKENS:,}. Shorten it.")
+        return sentence
+
+    def notice(self, sentence: str) -> str | None:
+        return next(filter(None, (model.translator.notice([sentence]) for model in self.models.values())), None)
+
+    def outputs(self, sentence: str) -> dict[str, Output]:
+        found = {name: model.submit(sentence) for name, model in self.models.items()}
+        return {
+            name: self._output(sentence, self.models[name].translator, found[name].result().tokens) for name in found
+        }
+
+    def _output(self, sentence: str, translator: Translator, tokens: list[int]) -> Output:
+        text = translator.tokenizer.target.decode(tokens)
+        fed, written = compare(sentence if self.is_echo else text, text)
+        summary, memory = translator.read([[*translator.tokenizer.source.encode([sentence])[0], END]])
+        blocks = [summary, *([memory.values[0][memory.mask[0]]] if memory else [])]
+        seen = translator.attention_map(sentence, tokens)
+        return Output(
+            written,
+            [word.strip() for word, mark in fed if mark == "lost"],
+            text == sentence,
+            seen and _on_words(seen, sentence, translator.tokenizer.source.split(sentence)),
+            [_picture(block) for block in blocks],
+        )
+
+    def curve(self, sentence: str) -> dict[str, Any]:
+        """For beginnings of the sentence, the share of their words that each model repeats in the right order."""
+        words = words_of(sentence)
+        counts = sorted({round(count) for count in np.linspace(0, len(words), _CURVE_POINTS + 1)} - {0})
+        beginnings = ["".join(words[:count]).strip() for count in counts]
+        found = {
+            name: [model.submit(text, background=True) for text in beginnings] for name, model in self.models.items()
+        }
+        kept = {}
+        for name, futures in found.items():
+            outputs = self.models[name].translator.texts([future.result() for future in futures])
+            marked = (compare(*pair)[0] for pair in zip(beginnings, outputs, strict=True))
+            kept[name] = [sum(mark == "kept" for _, mark in own) / len(own) for own in marked]
+        return {"words": counts, "kept": kept}
 
 
-def _translate(sentence: str, translator: Translator) -> tuple[str, Alignment | None, list[list[int]]]:
-    """The translation, any attention map, and the vectors that the decoder may read, in tenths."""
-    source = translator.read([[*translator.tokenizer.source.encode([sentence])[0], 3]])
-    vectors = [source.summary, *([source.memory.values[0][source.memory.mask[0]]] if source.memory else [])]
-    rows = (10 * torch.cat(vectors)).round().int().tolist()
-    if not (translator.model.memory and sentence):
-        return translator.texts(translator.search([sentence], _BEAM))[0], None, rows
-    found = translator.attention(sentence, beam=_BEAM)
-    return found.translation, Alignment.of(found.source, found.target, found.weights), rows
+def _on_words(seen: AttentionMap, sentence: str, pieces: list[str]) -> Alignment | None:
+    """A word's weight is the sum over its tokens in the source, and their mean in the output. The end marks go."""
+    source, target = words_of(sentence), words_of(seen.translation)
+    if not target:
+        return None
+    to_source, to_target = _overlap(pieces, source), _overlap(seen.target[:-1], target)
+    shares = to_source / to_source.sum(1, keepdims=True).clip(1)
+    weights = (to_target / to_target.sum(0).clip(1)).T @ seen.weights[:-1, :-1] @ shares
+    return Alignment.of(source, target, weights)
 
 
-def open_models(run: Path | None, trust_code: bool) -> Playground:
-    folders, examples, length_penalty = _find(run)
-    # On the CPU, since the models run at once and cuDNN's settings are shared by all threads.
-    translators = {name: load(folder, device="cpu", trust_code=trust_code) for name, folder in folders.items()}
-    for translator in translators.values():
-        translator.length_penalty = translator.length_penalty if length_penalty is None else length_penalty
-    data = ModelMetadata.read(next(iter(folders.values()))).data_settings
-    unit = data.get("length_unit") or default_unit(examples)
-    longest = sorted((text for text in examples if len(text) <= MOST_CHARACTERS), key=len)[-_EXAMPLES:]
-    languages = display_name(data["source_lang"]), display_name(data["target_lang"])
-    return Playground(translators, longest, languages, unit)
+def _overlap(tokens: list[str], words: list[str]) -> np.ndarray:
+    """[tokens, words]: how many characters each pair shares. A bare space belongs to the word after it."""
+    tokens = [token.strip("\u2581\uffed ") for token in tokens]  # without the vocabulary's marks
+    token_of, word_of = (
+        np.repeat(np.arange(len(parts)), [len(part.strip()) for part in parts]) for parts in (tokens, words)
+    )
+    shared, size = np.zeros((len(tokens), len(words))), min(len(token_of), len(word_of))
+    np.add.at(shared, (token_of[:size], word_of[:size]), 1)
+    for i in reversed(range(len(tokens) - 1)):
+        shared[i] = shared[i] if tokens[i].strip() else shared[i + 1]
+    return shared
 
 
-def _find(run: Path | None) -> tuple[dict[str, Path], list[str], float | None]:
-    """The models' folders, example sentences, and the run's length penalty."""
+def _picture(vectors: Tensor) -> dict[str, Any]:
+    """A signed byte for each number, in tenths of their typical size."""
+    scaled = (10 * vectors / vectors.square().mean().sqrt().clamp(min=1e-9)).clamp(-127, 127).to(torch.int8)
+    return {
+        "rows": len(vectors),
+        "columns": vectors.shape[1],
+        "bytes": base64.b64encode(scaled.numpy().tobytes()).decode(),
+    }
+
+
+def open_tasks(run: Path | None, trust_code: bool) -> dict[str, Task]:
+    """The page opens on the first."""
     if run is None:
-        examples = loading.load(loading.bundled()["europarl-reference"]).evaluate.examples or []
-        return {Path(name).name: SHIPPED / name for name in shipped_names()}, examples, None
+        return {pair: _shipped(pair) for pair in sorted({name.partition("/")[0] for name in shipped_names()})}
+    knows = "only the text that they were trained on"
     if ((folder := find_model(run)) / METADATA).exists():
-        return {run.as_posix(): folder}, [], None
-    finished = finished_models(run)
-    if not finished:
+        return {"run": Task({run.as_posix(): folder}, [], knows, trust_code)}
+    if not (finished := finished_models(run)):
         raise OnevectorError(
             f"{run} holds no finished model. Name the --out folder of `run` or `train`, or a MODEL_DIR."
         )
     experiment = loading.load(run / CONFIG) if (run / CONFIG).exists() else None
     names = [name for name in (experiment.models if experiment else ()) if name in finished] or list(finished)
     stored = Examples.load(run)
-    return (
-        {name: model_folder(run, name, min(finished[name])) for name in names},
-        [example.source for example in stored.examples] if stored else [],
-        experiment.evaluate.length_penalty if experiment else None,
-    )
+    examples = sorted((example.source for example in stored.examples), key=len)[-_EXAMPLES:] if stored else []
+    task = Task({name: model_folder(run, name, min(finished[name])) for name in names}, examples, knows, trust_code)
+    if experiment:
+        for model in task.models.values():
+            model.translator.length_penalty = experiment.evaluate.length_penalty
+    return {"run": task}
+
+
+def _shipped(pair: str) -> Task:
+    folders = {Path(name).name: SHIPPED / name for name in shipped_names() if name.startswith(f"{pair}/")}
+    examples = (SHIPPED / pair / "examples.txt").read_text("utf-8").splitlines()
+    return Task(folders, examples, "everyday English, and the debates of the European Parliament")

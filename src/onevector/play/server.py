@@ -1,70 +1,116 @@
-"""The page's server. It listens on the loopback address alone, and the page may load nothing from elsewhere."""
+"""The page's server. The page may load nothing from elsewhere."""
 
+import ipaddress
 import logging
 import secrets
 import socket
+import threading
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import flask
 import jinja2
-from werkzeug.exceptions import RequestEntityTooLarge
-from werkzeug.serving import make_server
+import torch
+import waitress
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, ServiceUnavailable
 
 from onevector.errors import OnevectorError
-from onevector.play.models import MOST_CHARACTERS, Playground
+from onevector.play.models import MOST_CHARACTERS, Task
 from onevector.report.page import templates
 
-_HOST = "127.0.0.1"
+# Requests that may wait for the models at once. Curves have places of their own, so they never crowd out an answer.
+MOST_ANSWERS, MOST_CURVES = 96, 48
 
 
-def create_app(playground: Playground) -> flask.Flask:
-    app, pages = (
-        flask.Flask(__name__, static_folder=None),
-        templates(jinja2.PackageLoader("onevector.play", "templates")),
-    )
-    # Checking the host's name keeps another site from reaching the page by pointing its own name at this address.
-    app.config.update(TRUSTED_HOSTS=[_HOST, "localhost"], MAX_CONTENT_LENGTH=100_000)
+def create_app(tasks: dict[str, Task], host: str) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = 100_000
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    pages = templates(jinja2.PackageLoader("onevector.play", "templates"))
+    answers, curves = threading.Semaphore(MOST_ANSWERS), threading.Semaphore(MOST_CURVES)
+    names = {"localhost", host.lower(), socket.gethostname().lower(), f"{socket.gethostname().lower()}.local"}
+
+    @app.before_request
+    def check_host() -> None:
+        """Or another site could reach the page, by pointing its own name at this address."""
+        with suppress(ValueError):
+            name = urlsplit(f"//{flask.request.host}").hostname or ""
+            if name in names or ipaddress.ip_address(name):
+                return
+        raise BadRequest("Open the page by the address that `onevector play` printed.")
 
     @app.get("/")
     def page() -> flask.Response:
         nonce = secrets.token_urlsafe()
-        response = flask.make_response(pages.get_template("play.html").render(playground=playground, nonce=nonce))
-        response.headers["Content-Security-Policy"] = (
-            f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src "
-            "data:"
-        )
+        response = flask.make_response(pages.get_template("play.html").render(tasks=tasks, nonce=nonce))
+        own = f"script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
+        response.headers["Content-Security-Policy"] = f"default-src 'none'; {own}; connect-src 'self'; img-src data:"
         return response
 
     @app.post("/translate")
     def translate() -> dict[str, Any]:
-        body = flask.request.get_json()
-        if not isinstance(body, dict) or not isinstance(body.get("text"), str):
-            raise OnevectorError('Send JSON like {"text": "A sentence."}.')
-        example, notice, readable = playground.answer(body["text"].encode(errors="replace").decode())
-        macros: Any = pages.get_template("attention.html").module
-        return {"html": str(macros.translations(example)), "notice": notice, "readable": readable}
+        with _admitted(answers, tasks) as (task, sentence):
+            outputs = task.outputs(sentence)
+        html = pages.get_template("outputs.html").render(outputs=outputs, is_echo=task.is_echo)
+        readable = {name: output.readable for name, output in outputs.items()}
+        return {"html": html, "notice": task.notice(sentence), "readable": readable}
+
+    @app.post("/curve")
+    def curve() -> dict[str, Any]:
+        with _admitted(curves, tasks) as (task, sentence):
+            return task.curve(sentence)
 
     @app.errorhandler(OnevectorError)
     def refuse(error: OnevectorError) -> tuple[dict[str, str], int]:
         return {"error": str(error)}, 400
 
-    @app.errorhandler(RequestEntityTooLarge)
-    def refuse_large(_: Exception) -> tuple[dict[str, str], int]:
-        return {"error": f"That is too long: the limit is {MOST_CHARACTERS:,} characters. Shorten it."}, 413
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> tuple[dict[str, Any], int]:
+        too_long = f"That is too long: the limit is {MOST_CHARACTERS:,} characters. Shorten it."
+        return {"error": too_long if isinstance(error, RequestEntityTooLarge) else error.description}, error.code or 500
 
     return app
 
 
-def serve(playground: Playground, port: int, open_browser: bool) -> None:
+@contextmanager
+def _admitted(places: threading.Semaphore, tasks: dict[str, Task]) -> Iterator[tuple[Task, str]]:
+    """The request's task and sentence, if there is room for it in the queue."""
     try:
-        listener = socket.create_server((_HOST, port))
+        body = flask.request.get_json()
+    except RecursionError:
+        body = None
+    if not isinstance(body, dict) or not isinstance(body.get("text"), str) or body.get("task") not in [None, *tasks]:
+        raise OnevectorError(f'Send JSON like {{"text": "A sentence.", "task": "{next(iter(tasks))}"}}.')
+    task = tasks[body.get("task") or next(iter(tasks))]
+    sentence = task.sentence(body["text"].encode(errors="replace").decode())
+    if not places.acquire(blocking=False):
+        raise ServiceUnavailable("Too many people are asking at once. Try again in a moment.")
+    try:
+        yield task, sentence
+    finally:
+        places.release()
+
+
+def serve(tasks: dict[str, Task], host: str, port: int, open_browser: bool) -> None:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise OnevectorError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
-    logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    server = make_server(_HOST, port, create_app(playground), threaded=True, fd=listener.fileno())
-    address = f"http://{_HOST}:{listener.getsockname()[1]}/"
+        raise OnevectorError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
+        ) from error
+    bound, port = listener.getsockname()[:2]
+    is_everywhere = ipaddress.ip_address(bound).is_unspecified
+    own = ("::1" if ":" in bound else "127.0.0.1") if is_everywhere else bound
+    address = f"http://[{own}]:{port}/" if ":" in own else f"http://{own}:{port}/"
     print(f"Open {address} in a browser. Ctrl-C stops.", flush=True)
+    if is_everywhere:
+        print(f"Others on your network can open http://ADDRESS:{port}/, with this machine's IP address.", flush=True)
     if open_browser:
         webbrowser.open(address)
-    server.serve_forever()
+    torch.set_num_threads(1)
+    logging.getLogger("waitress").setLevel(logging.ERROR)
+    limits = {"threads": MOST_ANSWERS + MOST_CURVES + 8, "connection_limit": 400, "max_request_body_size": 1_000_000}
+    waitress.serve(create_app(tasks, host), sockets=[listener], **limits)

@@ -1,0 +1,106 @@
+// What the page draws on canvases: the numbers that a decoder may read, the curve, and a picture for a slide.
+const COLOURS = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#000000"];
+
+// A signed byte for each number, as one pixel each.
+function numbersAsCanvas({ rows, columns, bytes }, rowHeight) {
+  const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
+  const image = new ImageData(columns, rows);
+  Int8Array.from(atob(bytes), (byte) => byte.charCodeAt(0)).forEach((value, i) => {
+    image.data.set([...(value < 0 ? [0, 114, 178] : [213, 94, 0]), 20 + 12 * Math.abs(value)], 4 * i);
+  });
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  canvas.style.height = `${rowHeight * rows}px`;
+  return canvas;
+}
+
+function readableFigure([name, [summary, slots]]) {
+  const [figure, caption] = ["figure", "figcaption"].map((tag) => document.createElement(tag));
+  const count = summary.columns + (slots ? slots.rows * slots.columns : 0);
+  const parts = slots ? `${summary.columns ? "the vector and " : ""}${slots.rows} slots` : "only the vector";
+  caption.textContent = `${name} reads ${count.toLocaleString("en")} numbers: ${parts}`;
+  figure.append(caption);
+  if (summary.columns) figure.append(numbersAsCanvas(summary, 10));
+  if (slots) figure.append(numbersAsCanvas(slots, 2));
+  return figure;
+}
+
+function drawCurve(canvas, { words, kept }, unit, fed) {
+  const pen = canvas.getContext("2d");
+  const [left, right, top, bottom, most] = [170, canvas.width - 40, 80, canvas.height - 110, words.at(-1)];
+  const [x, y] = [(count) => left + ((right - left) * count) / most, (share) => bottom - (bottom - top) * share];
+  const line = (points, colour, width, dashes = []) => {
+    Object.assign(pen, { strokeStyle: colour, lineWidth: width });
+    pen.setLineDash(dashes);
+    pen.beginPath();
+    points.forEach((point) => pen.lineTo(...point));
+    pen.stroke();
+  };
+  pen.reset();
+  Object.assign(pen, { font: "36px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
+  for (const share of [0, 0.5, 1]) {
+    line([[left, y(share)], [right, y(share)]], "#ddd", 2);
+    pen.fillText(`${100 * share}%`, left - 14, y(share));
+  }
+  pen.textAlign = "center";
+  words.forEach((count, i) => (words.length - i) % 2 && pen.fillText(count, x(count), bottom + 32));
+  pen.fillText(`${unit[0].toUpperCase()}${unit.slice(1)} fed in`, (left + right) / 2, bottom + 82);
+  if (fed < most) line([[x(fed), top], [x(fed), bottom]], "#888", 2, [4, 6]);
+  let legendLeft = left;
+  Object.entries(kept).forEach(([name, shares], place) => {
+    const [colour, dashes] = [COLOURS[place % COLOURS.length], place % 2 ? [18, 12] : []];
+    const points = shares.map((share, i) => [x(words[i]), y(share)]);
+    Object.assign(pen, { fillStyle: colour, textAlign: "left" });
+    line(points, colour, 6, dashes);
+    points.forEach(([across, down]) => pen.fillRect(across - 8, down - 8, 16, 16));
+    line([[legendLeft, 28], [legendLeft + 60, 28]], colour, 6, dashes);
+    pen.fillText(name, legendLeft + 72, 28);
+    legendLeft += 120 + pen.measureText(name).width;
+  });
+  Object.assign(pen, { fillStyle: "#000", textAlign: "center" });
+  pen.rotate(-Math.PI / 2);
+  pen.fillText("Kept in order", -(top + bottom) / 2, 28);
+  const last = Object.entries(kept).map(([name, shares]) => `${name} keeps ${Math.round(100 * shares.at(-1))}%`);
+  canvas.ariaLabel = `The share kept against the ${unit} fed in. Of all ${most}, ${last.join(" and ")}.`;
+}
+
+// The input, each output with its marks, and the curve if there is one.
+function slide(title, input, outputs, curve) {
+  const canvas = Object.assign(document.createElement("canvas"), { width: 1920, height: 4000 });
+  const pen = canvas.getContext("2d");
+  const right = curve ? 1130 : 1850;
+  let down = 60;
+  const write = (words, size, weight = "") => {
+    let across = 70;
+    for (const { text, look } of words) {
+      pen.font = `${look?.fontStyle ?? ""} ${look?.fontWeight ?? weight} ${size}px system-ui, sans-serif`;
+      const width = pen.measureText(text).width;
+      if (across + width > right && across > 70) [across, down] = [70, down + 1.4 * size];
+      pen.fillStyle = look?.backgroundColor ?? "#fff";
+      pen.fillRect(across - 3, down - 4, width + 6, 1.25 * size);
+      pen.fillStyle = "#1c1c1c";
+      pen.fillText(text, across, down);
+      if (look?.textDecorationLine === "line-through") pen.fillRect(across, down + size / 2, width, 2);
+      across += width + 0.3 * size;
+    }
+    down += 1.6 * size;
+  };
+  const plain = (text) => text.split(/\s+/).map((word) => ({ text: word }));
+  const marked = (part) => [...part.querySelectorAll("span")].map((e) => ({ text: e.textContent, look: getComputedStyle(e) }));
+  Object.assign(pen, { fillStyle: "#fff", textBaseline: "top" });
+  pen.fillRect(0, 0, canvas.width, canvas.height);
+  write(plain(title), 50, "bold");
+  write(plain("Input"), 30, "bold");
+  write(plain(input), 32);
+  for (const output of outputs.querySelectorAll("dl")) {
+    down += 20;
+    write(plain(output.querySelector("dt").textContent), 30, "bold");
+    write(marked(output.querySelector(".written")), 32);
+    output.querySelectorAll(".missing").forEach((part) => write([...plain("Lost:"), ...marked(part)], 28));
+  }
+  down += 20;
+  outputs.querySelectorAll(".key").forEach((part) => write([...plain("Marks:"), ...marked(part)], 26));
+  if (curve) pen.drawImage(curve, 1170, 200, 720, (720 * curve.height) / curve.width);
+  const cropped = Object.assign(document.createElement("canvas"), { width: 1920, height: Math.max(curve ? 620 : 0, down + 30) });
+  cropped.getContext("2d").drawImage(canvas, 0, 0);
+  return cropped;
+}
