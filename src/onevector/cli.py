@@ -260,7 +260,7 @@ def check(
 
 def _stop(number: int, _: object) -> None:
     """Leave at once. Every write is atomic and workers end with their parent, so there is nothing to tidy."""
-    show_cursor = "\x1b[?25h" * os.isatty(2)
+    show_cursor = "\x1b[?25h" if os.isatty(2) else ""
     with contextlib.suppress(OSError):
         os.write(2, f"{show_cursor}\nStopped. Run the same command to go on.\n".encode())
     os._exit(128 + number)

@@ -165,10 +165,11 @@ class Encoding:
             affected = sum(UNKNOWN in ids for ids in tokenizer.target.encode([reference for _, reference in test]))
             named = " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c, _ in self.rare.most_common(10))
             can_raise = learned and self.data.tokenizer.character_coverage < 1
+            remedy = " To keep them, set data.tokenizer.character_coverage=1." if can_raise else ""
             self.warnings.append(
                 f"The vocabulary lacks {len(self.rare):,} rare characters of the training text, such as {named}. They "
                 f"become {UNKNOWN_TEXT} in {self.rare.total():,} places, and in {affected:,} of {len(test):,} test "
-                "references." + " To keep them, set data.tokenizer.character_coverage=1." * can_raise
+                f"references.{remedy}"
             )
 
     def _usual_ratio(self, pairs: list[Pair], tokenizer: Tokenizer) -> float:

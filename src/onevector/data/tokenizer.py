@@ -142,7 +142,7 @@ class Words(Vocabulary):
             parts = [chunk] if chunk.isalnum() else self._parts.findall(chunk)
             for index, part in enumerate(parts):
                 if not part[0].isalnum():
-                    part = _JOINER * (index > 0) + part + _JOINER * (index < len(parts) - 1)
+                    part = (_JOINER if index > 0 else "") + part + (_JOINER if index < len(parts) - 1 else "")
                 words.append(part)
         return words
 
@@ -158,7 +158,7 @@ class Words(Vocabulary):
     def tokens(self, ids: Sequence[int]) -> list[str]:
         words = [self._words[token_id] for token_id in ids]
         return [
-            " " * (not before.endswith(_JOINER) and not word.startswith(_JOINER)) + word.strip(_JOINER)
+            ("" if before.endswith(_JOINER) or word.startswith(_JOINER) else " ") + word.strip(_JOINER)
             for before, word in zip(["", *words], words, strict=False)
         ]
 

@@ -107,7 +107,7 @@ class Translator:
         unknown = list(dict.fromkeys(self.tokenizer.source.unknown([tidy(sentence) for sentence in sentences])))
         if not unknown:
             return None
-        more = f" and {len(unknown) - _MOST_NAMED:,} more" * (len(unknown) > _MOST_NAMED)
+        more = f" and {len(unknown) - _MOST_NAMED:,} more" if len(unknown) > _MOST_NAMED else ""
         named = ", ".join(repr(text[:30]) for text in unknown[:_MOST_NAMED])
         return f"The model's vocabulary cannot represent {named}{more}. It reads such text as one unknown token."
 
@@ -180,7 +180,7 @@ class Translator:
             for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
                 stepper = ModelStepper(self.model, pad([sources[i] + [END] for i in batch], self.device))
                 caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
-                hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] * ban_unknown)
+                hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] if ban_unknown else [])
                 for i, hypothesis in zip(batch, hypotheses, strict=True):
                     if not math.isfinite(hypothesis.score):
                         raise self._not_finite(sentences[i], sources[i] + [END])

@@ -66,12 +66,12 @@ def refuse_conflicts(jobs: list[Job]) -> None:
         job, conflict = conflicts[0]
         others = f" So were {len(conflicts) - 1} more." if len(conflicts) > 2 else " So was one more."
         longer = as_override(["models", job.name, "train", "init_from"], None).replace("=null", "=")
-        raise OnevectorError(
-            f"{conflict}{others if conflicts[1:] else ''} Choose another --out to keep both, "
-            "or pass --overwrite to `run` or `train` to train the changed models again."
-            + f" To train a finished model longer, start from it in a new --out: {longer}{shlex.quote(str(job.folder))}"
-            * ("train.steps from" in conflict)
-        )
+        advice = "Choose another --out to keep both, or pass --overwrite to `run` or `train` to train the changed "
+        advice += "models again."
+        if "train.steps from" in conflict:
+            start = longer + shlex.quote(str(job.folder))
+            advice += f" To train a finished model longer, start from it in a new --out: {start}"
+        raise OnevectorError(f"{conflict}{others if conflicts[1:] else ''} {advice}")
 
 
 def refuse_to_start_from_itself(jobs: list[Job]) -> None:

@@ -35,7 +35,7 @@ class Inputs:
         reading = manifest.get("reading", {})
         facts = {f"Read as {split}": ", ".join(files) for split, files in reading.get("files", {}).items()}
         if spare := reading.get("not_read"):
-            more = f" and {len(spare) - _MOST_LISTED:,} more" * (len(spare) > _MOST_LISTED)
+            more = f" and {len(spare) - _MOST_LISTED:,} more" if len(spare) > _MOST_LISTED else ""
             facts["Not read"] = ", ".join(spare[:_MOST_LISTED]) + more
         if columns := manifest.get("columns"):
             facts["Columns"] = ". ".join(columns)
@@ -93,7 +93,8 @@ def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
         )
     for label, text in inputs.reading().items():
         log.info(f"  {label[0].lower()}{label[1:]}: {text}")
-    for language, sentence in zip((data.source_lang, data.output_lang), prepared.training_pair(0), strict=True):
+    languages = data.source_lang, data.output_lang  # for an echo, one
+    for language, sentence in dict(zip(languages, prepared.training_pair(0), strict=True)).items():
         log.info(f"  first training pair, {language}: {sentence[:150]!r}")
     if manifest["joins"]:
         log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")

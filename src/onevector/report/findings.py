@@ -104,7 +104,7 @@ def _by_seed(pair: Comparison) -> str:
     """The interval of a mean over seeds says nothing of seed variance, so count the seeds that agree with it."""
     gains, mean = pair.retention_by_seed.values(), pair.retention
     agreeing = sum(gain.significant and (gain.value or 0) * (mean.value or 0) > 0 for gain in gains)
-    return f" Tested one by one, {agreeing} of the {len(gains)} seeds show{'s' * (agreeing == 1)} it." if gains else ""
+    return f" Tested one by one, it holds for {agreeing} of the {len(gains)} seeds." if gains else ""
 
 
 def conclusion(results: Results) -> str:

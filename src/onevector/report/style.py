@@ -151,7 +151,8 @@ def bucket_axis(axes: Any, results: Results, counts: bool = False) -> int:
     room = (_width_in_ems(axes.figure) / axes.get_gridspec().ncols - 4.5) / len(buckets)  # for each label
     labels = [f"{starred(b)}\nn={b.n}" if counts and room > 4 else starred(b) for b in buckets]
     upright = room < 0.55 * max(len(starred(bucket)) for bucket in buckets) + 0.2
-    axes.set_xticks(range(len(buckets)), labels, rotation=90 * upright, fontsize=0.9 * matplotlib.rcParams["font.size"])
+    size = 0.9 * matplotlib.rcParams["font.size"]
+    axes.set_xticks(range(len(buckets)), labels, rotation=90 if upright else 0, fontsize=size)
     axes.set_xlim(-0.4, len(buckets) - 0.6)
     axes.set_xlabel(f"Source length in {results.unit}")
     return len(buckets)

@@ -29,7 +29,8 @@ def in_slurm_shell() -> bool:
 
 def launched_ranks() -> tuple[int, int]:
     """This process's rank, and the number of processes that were started with it."""
-    for rank, world in [("RANK", "WORLD_SIZE")] + [("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")] * (not in_slurm_shell()):
+    slurm = [] if in_slurm_shell() else [("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")]
+    for rank, world in [("RANK", "WORLD_SIZE"), *slurm]:
         if rank in os.environ and world in os.environ:
             return int(os.environ[rank]), int(os.environ[world])
     return 0, 1

@@ -43,7 +43,7 @@ class ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
-        message = "Warning: " * warning + record.getMessage()
+        message = f"Warning: {record.getMessage()}" if warning else record.getMessage()
         console.print(message, style="yellow" if warning else None, soft_wrap=True)
 
 

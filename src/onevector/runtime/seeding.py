@@ -16,7 +16,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed the CPU's generator, and the device's."""
     kind = device.type if device else "cpu"
     on_device = kind != "cpu" and torch.get_device_module(kind).is_available()
-    with _GENERATORS, torch.random.fork_rng([device] * on_device, device_type=kind if on_device else "cpu"):
+    with _GENERATORS, torch.random.fork_rng([device] if on_device else [], device_type=kind if on_device else "cpu"):
         torch.default_generator.manual_seed(seed)
         if on_device:
             torch.get_device_module(kind).manual_seed(seed)

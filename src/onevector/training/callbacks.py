@@ -32,7 +32,7 @@ class History(Callback):
         self.state, self.loggers = state, loggers
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        unlogged = (self.state.unlogged * trainer.is_global_zero + [0.0] * 4)[:4]
+        unlogged = [*(self.state.unlogged if trainer.is_global_zero else []), 0, 0, 0, 0][:4]
         self._sums = torch.tensor(unlogged, dtype=torch.float32 if module.device.type == "mps" else torch.float64)
         self._sums = self._sums.to(module.device)
         for row in self.state.history:

@@ -45,7 +45,7 @@ def open_files(path: Path, data: DataConfig) -> Corpus:
         {split: [[file.name, file_digest(file)] for file in files] for split, files in used.items()},
         lambda: {split: _stream(parts, data) for split, parts in splits.items()},
         {split: [_shown(file, folder) for file in files] for split, files in used.items()},
-        [_shown(file, folder) + "/" * file.is_dir() for file in spare],
+        [_shown(file, folder) + ("/" if file.is_dir() else "") for file in spare],
         warnings,
         any(len(part) == 1 and suffix_of(part[0]) not in _RECORDS for part in chain(*splits.values())),
     )

@@ -212,7 +212,8 @@ def _setting(parts: list[Part], folder: Path) -> str:
     splits: Splits = {"train": [], "validation": [], "test": []}
     for part in sorted(parts, key=lambda part: len(_words(part, folder))):
         if split := _split_of(part, folder) or ("" if _may_be_held_out(part, folder) else "train"):
-            splits[split] += [part] * (not any(_may_be_copies(part, other, folder) for other in splits[split][:50]))
+            is_copy = any(_may_be_copies(part, other, folder) for other in splits[split][:50])
+            splits[split] += [] if is_copy else [part]
     unsure = [part for part in parts if not _split_of(part, folder) and _may_be_held_out(part, folder)]
     for split in ("test", "validation"):
         splits[split] = splits[split] or [unsure.pop()] if unsure else splits[split]

@@ -41,7 +41,7 @@ Words = tuple[list[str], list[str]]  # source, target
 def _noun_phrase(rng: random.Random, plural: bool) -> Words:
     article, noun = rng.choice(_ARTICLES[plural]), rng.choice(_NOUNS)
     adjectives = rng.sample(_ADJECTIVES, rng.choice([0, 0, 1, 1, 2]))
-    number = "s" * plural
+    number = "s" if plural else ""
     ending = noun[1][-1] + number
     source = [article[0], *(english for english, _ in adjectives), noun[0] + number]
     return source, [article[1] + ending, noun[1] + number, *(stem + ending for _, stem in adjectives)]

@@ -38,7 +38,7 @@ def sections(results: Results) -> Iterator[Section]:
     if any("CPU" in device for device in devices):
         caption += f" {DEPTH_NOTE}"
     rows = [
-        [name, str(row.tokens), *(number(value(row), 2 * (i < 3)) for i, value in enumerate(_PANELS.values()))]
+        [name, str(row.tokens), *(number(value(row), 2 if i < 3 else 0) for i, value in enumerate(_PANELS.values()))]
         for name, study, _ in systems
         for row in study.lengths
     ]
