@@ -155,7 +155,7 @@ def test_the_finding_counts_the_seeds_that_agree_with_their_mean():
     fading = spoil(REFERENCES, lambda s: len(s.split()) / 100)
     steady = spoil(REFERENCES, lambda _: 0.13)
     said = findings(summary([1, 2], base=[fading] * 2, both=[steady] * 2, lucky=[steady, fading]))
-    assert said[3].endswith("2 of the 2 seeds show it.") and said[4].endswith("1 of the 2 seeds shows it.")
+    assert said[3].endswith("for 2 of the 2 seeds.") and said[4].endswith("for 1 of the 2 seeds.")
 
 
 def test_cap_hits_are_counted_for_each_bucket():

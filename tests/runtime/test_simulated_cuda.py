@@ -11,6 +11,7 @@ from support.models import (
     label,
     lively_model,
 )
+from support.waits import CountingCuda
 
 import onevector
 from onevector import studies
@@ -29,7 +30,7 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the tests mar
 
 
 def test_the_simulation_refuses_mixed_devices_and_counts_waits():
-    with SimulatedCuda() as device:
+    with CountingCuda() as device:
         x = torch.ones(3, device=CUDA)
         assert (x[1:] * torch.tensor(2.0)).is_cuda and not x.cpu().is_cuda and device.synchronizations == 1
         for wrong in (lambda: x + torch.arange(3), lambda: torch.cat([x, torch.ones(1)]), x.numpy):
@@ -43,7 +44,7 @@ def test_the_simulation_refuses_mixed_devices_and_counts_waits():
 def test_a_training_step_never_waits_and_equals_the_cpus(settings, fast):
     model, batch = small_model(**settings), batch_of((3, 4), (9, 7))
     expected = model.loss(batch).item()
-    with SimulatedCuda() as device, ops.fast_path(fast):
+    with CountingCuda() as device, ops.fast_path(fast):
         model.to(CUDA)
         before = device.synchronizations
         loss = model.loss(to_device(batch, CUDA))
@@ -74,7 +75,7 @@ def test_the_translator_works_and_equals_the_cpus(settings):
 def test_search_waits_once_a_step():
     model, steps = lively_model(30, attention="dot", position_prior=True), []
     model.decoder.rnn.register_forward_hook(lambda *_: steps.append(1))
-    with SimulatedCuda() as device:
+    with CountingCuda() as device:
         stepper = ModelStepper(model.to(CUDA), torch.randint(4, 30, (64, 9), device=CUDA))
         caps, before = torch.arange(64, device=CUDA), device.synchronizations
         found = beam_search(stepper, caps, 5, banned=[1])

@@ -36,7 +36,8 @@ def finding(**study):
     for size in ("page", "column"):
         with styling(size):
             assert make_figure(section.draw, section.height, size).axes
-    return " ".join([*section.findings, section.conclusion])
+    cells = (" ".join(row) for row in section.tables[section.name].rows)
+    return " ".join([section.conclusion, *section.notes, *cells])
 
 
 def joins_of(translate):
@@ -48,13 +49,13 @@ def test_joining_costs_a_perfect_copier_nothing():
     joins = joins_of(list)
     assert [(join.n, join.mean_length) for join in joins] == [(48, 6), (24, 12), (16, 18), (12, 24)]
     assert [score for join in joins for score in (join.alone, join.together)] == pytest.approx([100] * 8)
-    assert "no clear change" in finding(joined=Joined(longest=6, in_training=True, joins=joins))
+    assert "costs no system anything clear" in finding(joined=Joined(longest=6, in_training=True, joins=joins))
 
 
 def test_a_copier_that_holds_twelve_words_pays_the_brevity_penalty():
     joins = joins_of(lambda lines: [" ".join(line.split()[:12]) for line in lines])
     assert [join.together for join in joins] == pytest.approx([100, 100, 100 * np.exp(-0.5), 100 * np.exp(-1)])
-    assert "a change of -63.2" in finding(joined=Joined(longest=6, in_training=True, joins=joins))
+    assert "lowers BLEU by 63% for a" in finding(joined=Joined(longest=6, in_training=True, joins=joins))
 
 
 COPIES = [(ids, ids, len(ids)) for ids in sentences(300, 2, 50)]
@@ -65,7 +66,7 @@ def test_a_model_that_ignores_its_source_loses_nothing_by_a_swap():
     model.decoder.summary_norm.weight.data.zero_()
     measured = loss.measure(model, COPIES)
     assert all(row.swapped == pytest.approx(row.own) for row in measured.lengths)
-    assert "barely reads its source" in finding(loss=measured)
+    assert "no system both predicts long sentences worse" in finding(loss=measured)
 
 
 def test_a_perfect_copier_has_no_loss_until_its_source_is_swapped():
@@ -86,7 +87,7 @@ def test_the_probe_finds_exactly_the_positions_that_a_summary_holds():
     own, shuffled = np.sum(measured.correct, 0) / tokens, np.sum(measured.correct_shuffled, 0) / tokens
     assert tokens[0] == 600 and own[:3].tolist() == [1, 1, 1]
     assert own[3:].max() < 0.2 and shuffled.max() < 0.2  # chance is an eighth
-    assert "the probe recovers" in finding(probe=measured)
+    assert "The probe beats guessing" in finding(probe=measured)
 
 
 class Fading(Encoder):
@@ -105,7 +106,7 @@ def test_the_path_study_recovers_a_known_decay():
     model.encoder = Fading()
     measured = path.measure(model, pairs)
     assert measured.decay == pytest.approx(0.8, abs=1e-4) and measured.check_error < 0.01
-    assert f"is {0.8**-17.5:.1f} times smaller at 17 or more steps than at 1" in finding(
+    assert f"nearest get: {0.8**17.5:.0%} for a. It fades more than tenfold" in finding(
         path=PathLength(n=6, before=measured, after=measured)
     )
 
@@ -116,7 +117,8 @@ def test_a_bag_of_words_does_not_fade_and_a_blind_model_has_no_gradient():
     model.decoder.summary_norm.weight.data.zero_()
     blind = path.measure(model, pairs)
     assert flat.decay == pytest.approx(1) and (blind.decay, set(blind.norms)) == (None, {None})
-    assert "about the same" in finding(path=PathLength(n=3, before=flat, after=blind))
+    said = finding(path=PathLength(n=3, before=flat, after=blind))
+    assert "too few tokens to tell" in said and "1.000 1.000 a after" in said
 
 
 def test_finite_differences_expose_a_wrong_gradient():
@@ -199,7 +201,7 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
     assert section.conclusion == (
         "lstm and gru read a token at a time, and lstm and gru need no more state for a longer input."
     )
-    assert "GRU takes 13 times as long" in section.findings[-1] and "fused kernel" in section.findings[-1]
+    assert "fused kernel" in section.caption
 
 
 @pytest.mark.parametrize("name", get_args(Study))

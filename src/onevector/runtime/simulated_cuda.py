@@ -1,7 +1,7 @@
 """A stand-in for a GPU: CPU tensors that claim to be on CUDA.
 
-As on a real one, an operation that mixes them with host tensors raises. It also counts the times that the host would
-wait for the device. It shows nothing about kernels, precision or speed.
+As on a real one, an operation that mixes them with host tensors raises. It shows nothing about kernels, precision or
+speed.
 """
 
 from typing import Any
@@ -15,11 +15,6 @@ from onevector.runtime.devices import switched_off
 
 CUDA = torch.device("cuda", 0)
 _CLAIMS = {"device": CUDA, "is_cuda": True, "is_cpu": False}
-# Their result is a host value, or has a shape that depends on the data.
-_WAITING = {
-    *("item", "tolist", "equal", "allclose", "__bool__", "__int__", "__float__", "__index__"),
-    *("nonzero", "unique", "bincount", "repeat_interleave", "masked_select"),
-}
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "_parse_to"}
 
 
@@ -36,10 +31,6 @@ def _put_on_device(tensor: Tensor) -> Tensor:
 
 class SimulatedCuda(TorchFunctionMode):
     """Use it as a context manager, and move things to `CUDA` inside it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.synchronizations = 0
 
     def __enter__(self) -> "SimulatedCuda":
         # A build of torch that has cuDNN would hand it these tensors.
@@ -68,7 +59,6 @@ class SimulatedCuda(TorchFunctionMode):
             self._check(name, args, tensors)
         if kwargs.get("device") is not None:
             on_device, kwargs["device"] = torch.device(kwargs["device"]).type == "cuda", "cpu"
-            self.synchronizations += on_device and name in ("tensor", "as_tensor")
         result = func(*args, **kwargs)
         for leaf in tree_leaves(result) if on_device else ():
             if isinstance(leaf, Tensor) and not any(leaf is given for given in tensors):
@@ -91,7 +81,6 @@ class SimulatedCuda(TorchFunctionMode):
             elif isinstance(value, torch.dtype):
                 dtype = value
         crosses = to_device != _is_on_device(tensor)
-        self.synchronizations += crosses and not kwargs.get("non_blocking")
         moved = tensor.to(dtype, copy=crosses or kwargs.get("copy", False))
         return _put_on_device(moved) if to_device else moved
 
@@ -99,18 +88,8 @@ class SimulatedCuda(TorchFunctionMode):
         if name in ("numpy", "__array__"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
         if name in ("__getitem__", "__setitem__") and _is_on_device(args[0]):
-            # An index may be on the host, at the price of a copy.
-            indices = args[1] if isinstance(args[1], tuple) else (args[1],)
-            self.synchronizations += sum(map(_index_waits, indices))
-            tensors = [value for value in args[2:] if isinstance(value, Tensor)]
+            tensors = [value for value in args[2:] if isinstance(value, Tensor)]  # an index may be on the host
         if name in ("_pack_padded_sequence", "lstm", "gru", "rnn_tanh", "rnn_relu", "_pad_packed_sequence"):
             tensors = [tensor for tensor in tensors if tensor.is_floating_point()]  # lengths stay on the host
         if any(tensor.ndim and not _is_on_device(tensor) for tensor in tensors):
             raise RuntimeError(f"Expected all tensors to be on the same device, but {name} found cuda:0 and cpu")
-        self.synchronizations += name in _WAITING
-
-
-def _index_waits(index: Any) -> bool:
-    if isinstance(index, Tensor):
-        return not _is_on_device(index) or not index.ndim or index.dtype == torch.bool
-    return isinstance(index, list)

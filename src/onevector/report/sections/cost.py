@@ -37,6 +37,8 @@ def sections(results: Results) -> Iterator[Section]:
     )
     if any("CPU" in device for device in devices):
         caption += f" {DEPTH_NOTE}"
+        if any(results.systems[name].encoder == "gru" for name, _, _ in systems):
+            caption += " On a CPU torch has a fused kernel for the LSTM and none for the GRU, which slows the GRU."
     rows = [
         [name, str(row.tokens), *(number(value(row), 2 if i < 3 else 0) for i, value in enumerate(_PANELS.values()))]
         for name, study, _ in systems
@@ -49,8 +51,8 @@ def sections(results: Results) -> Iterator[Section]:
         _conclusion({name: study for name, study, _ in systems if study.lengths}),
         partial(_draw, results),
         6.4,
-        [_finding(name, study) for name, study, _ in systems] + _gru_against_lstm(results),
-        {"cost": Table(["System", "Tokens", *_PANELS], rows)},
+        tables={"cost": Table(["System", "Tokens", *_PANELS], rows)},
+        notes=[f"{name} was measured no further: {study.stopped}." for name, study, _ in systems if study.stopped],
     )
 
 
@@ -63,49 +65,12 @@ def slope(study: Cost, value: Callable[[CostAtLength], float]) -> float | None:
     return round(np.polyfit(tokens, values, 1)[0], 2) + 0.0  # never -0.0
 
 
-def _finding(name: str, study: Cost) -> str:
-    stopped = f" It was measured no further: {study.stopped}." if study.stopped else ""
-    if not study.lengths:
-        return f"{name} has no measurements.{stopped}"
-    last = study.lengths[-1]
-    time = slope(study, _seconds)
-    stream = f"it streams with {last.carried:,} numbers" if study.streams else "it cannot stream, so keeps its input"
-    return (
-        f"At {last.tokens:,} tokens {name} takes {1000 * _seconds(last):,.0f} ms "
-        f"forward and back (slope {number(time, 2)}) and {last.peak_bytes / 1e6:,.0f} MB, in a chain of "
-        f"{last.depth:,} operations; {stream}.{stopped}"
-    )
-
-
 def _conclusion(studies: dict[str, Cost]) -> str:
-    def grows(study: Cost, value: Callable[[CostAtLength], float], power: float) -> bool:
-        return (slope(study, value) or 0) > power
-
-    chained = [name for name, study in studies.items() if grows(study, lambda row: row.depth, 0.7)]
+    chained = [name for name, study in studies.items() if (slope(study, lambda row: row.depth) or 0) > 0.7]
     streaming = [name for name, study in studies.items() if study.streams]
     facts = [subject(chained, "reads", "read") + " a token at a time"] if chained else []
     facts += [subject(streaming, "needs", "need") + " no more state for a longer input"] if streaming else []
     return f"{', and '.join(facts)}." if facts else "No encoder here reads a token at a time, or keeps a fixed state."
-
-
-def _seconds(row: CostAtLength) -> float:
-    return row.forward_seconds + row.backward_seconds
-
-
-def _gru_against_lstm(results: Results) -> list[str]:
-    on_cpu = {
-        results.systems[n].encoder: s for n, s, _ in measured(results, "cost", Cost) if "CPU" in s.device and s.lengths
-    }
-    if not {"gru", "lstm"} <= on_cpu.keys():
-        return []
-    gru, lstm = list(zip(on_cpu["gru"].lengths, on_cpu["lstm"].lengths, strict=False))[-1]
-    if (ratio := _seconds(gru) / _seconds(lstm)) < 2:
-        return []
-    return [
-        f"The GRU takes {ratio:.0f} times as long as the LSTM, though it does less arithmetic. On a CPU, torch runs a "
-        "whole LSTM in one fused kernel but has none for the GRU, so every small operation of every step is a call "
-        "of its own. That is a fact about the library, not about the GRU."
-    ]
 
 
 def _draw(results: Results, figure: Figure) -> None:

@@ -13,7 +13,7 @@ from onevector.report.findings import growing_faults, shown_buckets
 from onevector.report.sections.section import Section
 from onevector.report.style import bucket_axis, is_narrow, legend, styled, thinned
 from onevector.report.tables import Table
-from onevector.report.words import listed, number
+from onevector.report.words import number
 
 FILES = ["faults", "length-ratio"]
 _LENGTH = "Output length"
@@ -32,9 +32,9 @@ def sections(results: Results) -> Iterator[Section]:
     measured = {name: system for name, system in results.systems.items() if system.diagnosis}
     if not measured:  # results from before format 3
         caption = f"BLEU punishes short outputs, so a line below 100% explains part of that system's loss.{left_out}"
-        yield Section(
-            "length-ratio", "Do the outputs stop early?", caption, _shortest(results), partial(_draw, drawn, [_LENGTH])
-        )
+        lowest = min(system.length_ratio or 0 for system in results.systems.values())
+        answer = f"Overall, the shortest system's outputs are {lowest:.0%} as long as the references."
+        yield Section("length-ratio", "Do the outputs stop early?", caption, answer, partial(_draw, drawn, [_LENGTH]))
         return
     rows = [
         [name, bucket.spelled, str(bucket.n), *map(number, _percentages(bucket))]
@@ -67,21 +67,6 @@ def sections(results: Results) -> Iterator[Section]:
 
 def _percentages(part: Any) -> np.ndarray:
     return 100 * np.array([measure(part) for measure in _MEASURES.values()], float)
-
-
-def _shortest(results: Results) -> str:
-    ratios = {
-        name: min((bucket.length_ratio or 0, bucket.label) for bucket in system.buckets if not bucket.thin)
-        for name, system in results.systems.items()
-        if not all(bucket.thin for bucket in system.buckets)
-    }
-    if not ratios:
-        return "There are too few sentences to tell."
-    if short := [
-        f"{name} ({ratio:.0%} on {label} {results.unit})" for name, (ratio, label) in ratios.items() if ratio < 0.9
-    ]:
-        return f"Outputs fall short of the references' length for {listed(short)}."
-    return "No. In every well-filled bucket, outputs are at least 90% as long as the references."
 
 
 def _draw(results: Results, measures: list[str], figure: Figure) -> None:

@@ -34,7 +34,6 @@ def sections(results: Results) -> Iterator[Section]:
         ),
         _conclusion(systems),
         partial(_draw, results),
-        findings=[_finding(name, study) for name, study, _ in systems],
         tables={
             "joined": Table(
                 ["System", "Joined", f"Mean {results.unit}", "BLEU alone", "BLEU joined", "95% of the change"], rows
@@ -56,13 +55,6 @@ def _conclusion(systems: list[tuple[str, Joined, Style]]) -> str:
     costs = listed(f"{1 - last.together / last.alone:.0%} for {name}" for name, last in lasts.items())
     rest = f" It costs {listed(steady)} nothing clear." if steady else ""
     return f"With the content fixed, length alone lowers BLEU by {costs}.{rest}"
-
-
-def _finding(name: str, study: Joined) -> str:
-    last = study.joins[-1]
-    clear = last.ci and last.ci[0] * last.ci[1] > 0
-    verdict = f"a change of {last.together - last.alone:+.1f} (95%: {span(last.ci)})" if clear else "no clear change"
-    return f"{name} scores {last.alone:.1f} alone and {last.together:.1f} joined {last.sentences} at a time: {verdict}."
 
 
 def _draw(results: Results, figure: Figure) -> None:

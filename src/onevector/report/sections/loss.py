@@ -37,8 +37,7 @@ def sections(results: Results) -> Iterator[Section]:
         else "With no search, no system both predicts long sentences worse and gets less from their source.",
         partial(_draw, thinned(results)[0]),
         4.6,
-        [finding for name, study, _ in systems for finding in _finding(name, study, results)],
-        {"loss": Table(["System", f"Source {results.unit}", "Loss", "Rise with a swapped source"], rows)},
+        tables={"loss": Table(["System", f"Source {results.unit}", "Loss", "Rise with a swapped source"], rows)},
     )
 
 
@@ -53,17 +52,6 @@ def worsens(study: Loss, system: SystemScores) -> bool:
     """Whether long sentences have a clearly higher loss, and gain clearly less from their source."""
     (short, short_rise), (long, long_rise) = pooled(study, system.retention.short), pooled(study, system.retention.long)
     return long > 1.05 * short + 0.02 and long_rise < 0.9 * short_rise
-
-
-def _finding(name: str, study: Loss, results: Results) -> Iterator[str]:
-    short, long = results.systems[name].retention.short, results.systems[name].retention.long
-    (short_loss, short_rise), (long_loss, long_rise) = pooled(study, short), pooled(study, long)
-    if not math.isnan(short_loss + long_loss):
-        yield (
-            f"{name} has a loss of {short_loss:.2f} nats per token on {short.label} {results.unit} and "
-            f"{long_loss:.2f} on {long.label}. A swapped source adds {short_rise:.2f} and {long_rise:.2f}"
-            + (": it barely reads its source." if max(short_rise, long_rise) < 0.05 else ".")
-        )
 
 
 def _draw(results: Results, figure: Figure) -> None:

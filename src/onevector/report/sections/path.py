@@ -23,6 +23,11 @@ def sections(results: Results) -> Iterator[Section]:
         (name, time, getattr(study, time)) for name, study, _ in systems for time in _TIMES
     ]
     errors = [run.check_error for _, _, run in runs if run.check_error is not None]
+    header = ["System", "Training", "Nearest norm", "Farthest over nearest", "Fitted factor for each step"]
+    rows = [
+        [name, time, f"{_nearest(run) or 0:.1e}", number(_fading(run), 3), number(run.decay, 3)]
+        for name, time, run in runs
+    ]
     yield Section(
         "path",
         "Does the gradient fade along the way?",
@@ -32,26 +37,7 @@ def sections(results: Results) -> Iterator[Section]:
         + (f" Finite differences agree to within {max(errors):.2%}." if errors else ""),
         _conclusion({name: study.after for name, study, _ in systems}),
         partial(_draw, results),
-        findings=[
-            f"Before training, the gradient of {name} {_trend(study.before)}. After, it {_trend(study.after)}."
-            for name, study, _ in systems
-        ],
-        tables={
-            "path": Table(
-                ["System", "Training", "Nearest norm", "Fitted factor for each step", "Gap from finite differences, %"],
-                [
-                    [
-                        name,
-                        time,
-                        f"{_nearest(run) or 0:.1e}",
-                        number(run.decay, 3),
-                        number(run.check_error and 100 * run.check_error, 3),
-                    ]
-                    for name, time, run in runs
-                ],
-                text_columns=2,
-            )
-        },
+        tables={"path": Table(header, rows, text_columns=2)},
     )
 
 
@@ -60,29 +46,16 @@ def _nearest(run: Gradients) -> float | None:
     return next((norm for norm in run.norms if norm), None)
 
 
-def _fading(run: Gradients) -> tuple[int, int, float] | None:
-    """The farthest fifth of the distances, which one alone would give too noisily, against the nearest.
-
-    Returns the nearest distance, the first of the far ones, and the ratio of their gradients.
-    """
-    reached = [(steps, norm) for steps, norm in enumerate(run.norms) if norm]
+def _fading(run: Gradients) -> float | None:
+    """The gradient at the farthest fifth of the distances, which one alone would give too noisily, over the nearest."""
+    reached = [norm for norm in run.norms if norm]
     if len(reached) < 2:
         return None
-    (near, first), far = reached[0], reached[-max(1, len(reached) // 5) :]
-    return near, far[0][0], np.exp(np.mean([np.log(norm / first) for _, norm in far]))
-
-
-def _trend(run: Gradients) -> str:
-    if not (fading := _fading(run)):
-        return "reaches too few tokens to show a trend"
-    near, far, factor = fading
-    size = f"{max(factor, 1 / factor):,.1f} times {'smaller' if factor < 1 else 'larger'}"
-    where = f"at {far} or more steps"
-    return f"is about the same {where} as at {near}" if 0.8 < factor < 1.25 else f"is {size} {where} than at {near}"
+    return np.exp(np.mean(np.log(reached[-max(1, len(reached) // 5) :]))) / reached[0]
 
 
 def _conclusion(trained: dict[str, Gradients]) -> str:
-    factors = {name: fading[2] for name, run in trained.items() if (fading := _fading(run))}
+    factors = {name: fading for name, run in trained.items() if (fading := _fading(run))}
     if not factors:
         return "The gradient reaches too few tokens to tell."
     kept = listed(f"{factor:.0%} for {name}" for name, factor in factors.items())

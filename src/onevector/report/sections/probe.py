@@ -34,8 +34,7 @@ def sections(results: Results) -> Iterator[Section]:
         _conclusion({name: _by_quarter(study) for name, study, _ in systems}),
         partial(_draw, results),
         0.5 + 2.5 * len(systems),
-        [_finding(name, study) for name, study, _ in systems],
-        {"probe": Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows)},
+        tables={"probe": Table(["System", "Source tokens", "Tokens probed", "Recovered, %", "Shuffled, %"], rows)},
     )
 
 
@@ -60,14 +59,6 @@ def _conclusion(quarters: dict[str, list[tuple[str, int, float, float]]]) -> str
     return (
         "The probe beats guessing by these percentage points on the shortest and on the longest sentences: "
         f"{named}.{verdict}"
-    )
-
-
-def _finding(name: str, study: Probe) -> str:
-    (short, _, short_own, short_guess), (long, _, long_own, long_guess) = (_by_quarter(study)[i] for i in (0, -1))
-    return (
-        f"From the summary of {name}, the probe recovers {short_own:.0f}% of the tokens at lengths {short} and "
-        f"{long_own:.0f}% at lengths {long}; from shuffled summaries, {short_guess:.0f}% and {long_guess:.0f}%."
     )
 
 
