@@ -19,7 +19,7 @@ def test_a_run_killed_in_every_stage_equals_an_unbroken_one(seed, workers, tiny)
     stage("run", tiny, *settings, out="unbroken")
     command = ["run", tiny, *settings, "data.cache=cache", "train.checkpoint_seconds=0", f"train.workers={workers}"]
     command += ["--out", "run"]
-    signs = ["cache/*/partial", f"run/models/single-vector/*/{LAST}", f"run/{ATTENTION}/best.safetensors"]
+    signs = ["cache/*/.ready.partial", f"run/models/single-vector/*/{LAST}", f"run/{ATTENTION}/best.safetensors"]
     signs += ["run/models/*/*/translations", f"run/{ATTENTION}/translations/test.json"]  # the last: as it reports
     signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
     for place, sign in enumerate(signs):

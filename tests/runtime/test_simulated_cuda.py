@@ -23,7 +23,7 @@ from onevector.models import ops
 from onevector.runtime.progress import no_progress
 from onevector.runtime.simulated_cuda import CUDA, SimulatedCuda
 from onevector.storage.model_folder import ModelMetadata
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 from onevector.training.datamodule import to_device
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the tests marked gpu use the real one")

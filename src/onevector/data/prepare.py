@@ -1,6 +1,5 @@
 """The prepared data for some settings: from the cache, from a prepared folder, or made now."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from onevector.data.sources.hub import open_hub
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback, log
-from onevector.storage.files import DamagedFile, check_digests, digest, locked
+from onevector.storage.files import DamagedFile, check_digests, digest, locked, replacing_folder
 
 _READY = "ready"
 
@@ -98,7 +97,7 @@ def _from_format_1(corpus: Corpus, data: DataConfig) -> Prepared | None:
 def _make(
     home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None
 ) -> Prepared:
-    folder, partial = home / _READY, home / "partial"
+    folder = home / _READY
     try:
         home.mkdir(parents=True, exist_ok=True)
         with locked(home, wait=True):  # experiments that share a corpus wait for each other here
@@ -107,14 +106,9 @@ def _make(
                     return _checked(folder)
                 except DamagedFile as error:
                     log.warning(f"{error} Preparing the data again.")
-                    shutil.rmtree(folder)
-            shutil.rmtree(partial, ignore_errors=True)
-            try:
-                partial.mkdir()
-                Encoding(data, partial, progress).run(corpus.read(), tokenizer, _reading(corpus))
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
+            with replacing_folder(folder) as new:
+                new.mkdir()
+                Encoding(data, new, progress).run(corpus.read(), tokenizer, _reading(corpus))
     except OSError as error:
         raise OnevectorError(
             f"Cannot prepare data in {home}: {error.strerror}. Free some space, or set data.cache."

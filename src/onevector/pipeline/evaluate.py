@@ -15,7 +15,7 @@ from onevector.runtime.workers import Task
 from onevector.storage.files import digest, write_bytes
 from onevector.storage.model_outputs import StoredWork, stored_study, stored_translations
 from onevector.storage.text import Pair
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 
 
 @dataclass

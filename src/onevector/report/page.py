@@ -2,9 +2,13 @@
 
 import base64
 import json
+import re
+import tomllib
 from functools import partial
+from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from onevector.config.schema import ReportConfig
 from onevector.evaluation.examples import Examples
@@ -12,13 +16,30 @@ from onevector.evaluation.results import Results
 from onevector.evaluation.words import compare
 from onevector.report.descriptions import descriptions
 from onevector.report.findings import advice
-from onevector.report.glossary import Glossary
-from onevector.report.sections import file_names, sections
-from onevector.report.sections.section import Section
+from onevector.report.sections import Section, file_names, sections
 from onevector.report.style import FORMATS, make_figure, save, styling
 from onevector.report.tables import TABLE_FORMATS, dashed
 from onevector.report.words import duration, listed
 from onevector.storage.run_folder import PAGE
+
+_TERMS = tomllib.loads((Path(__file__).parent / "templates/glossary.toml").read_text("utf-8"))
+
+
+class Glossary:
+    """The page's terms, each explained after the passage in which it first appears."""
+
+    def __init__(self) -> None:
+        self._left = dict(_TERMS)
+
+    def explain(self, passage: str, for_good: bool = True) -> Markup:
+        """The passage's HTML, and then the terms that are new in it. A folded passage does not settle them for good."""
+        text = re.sub(r"<[^>]*>", " ", passage)
+        new = {name: term for name, term in self._left.items() if re.search(term.get("find", name), text, re.I)}
+        self._left = {name: term for name, term in self._left.items() if name not in new or not for_good}
+        entry = Markup("<p><dfn>{}.</dfn> {}</p>")
+        entries = Markup().join(entry.format(name, term["means"]) for name, term in new.items())
+        return Markup(passage) + (Markup('<aside class="terms">{}</aside>').format(entries) if new else "")
+
 
 # The section that a page opens with when the config names none, and its title.
 _LEADS = {"width": "The width of the vector", "sizes": "The size of the state", "cost": "The price of recurrence"}

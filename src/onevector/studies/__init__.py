@@ -4,12 +4,38 @@ A file has `study(context)`, which gives its numbers, or None if it lacks senten
 the machine to itself, and one with `expected_seconds(context)` is counted by --dry-run.
 """
 
+from dataclasses import dataclass
 from importlib import import_module
 
 from pydantic import BaseModel
 
+from onevector.config.schema import DataConfig, EvaluateConfig
+from onevector.data.languages import length_of
+from onevector.data.prepared import EncodedPair, Prepared
+from onevector.inference.translator import Translator
 from onevector.runtime.seeding import seeded
-from onevector.studies.context import StudyContext
+from onevector.storage.model_folder import Code, Recipe
+
+
+@dataclass
+class StudyContext:
+    """What a study is given: one trained model of its own to use up, with its data and settings."""
+
+    translator: Translator
+    recipe: Recipe
+    code: Code
+    prepared: Prepared
+    data: DataConfig
+    settings: EvaluateConfig
+
+    def held_out(self) -> list[EncodedPair]:
+        """The evaluated split as ids, without pairs that have an empty side."""
+        tokenizer = self.prepared.tokenizer
+        pairs = [pair for pair in self.prepared.sentences(self.settings.split) if all(pair)]
+        sources = tokenizer.source.encode([source for source, _ in pairs])
+        targets = tokenizer.target.encode([target for _, target in pairs])
+        lengths = [length_of(source, self.prepared.unit) for source, _ in pairs]
+        return list(zip(sources, targets, lengths, strict=True))
 
 
 def run(name: str, context: StudyContext) -> BaseModel | None:

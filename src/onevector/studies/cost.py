@@ -15,7 +15,7 @@ from onevector.errors import describe
 from onevector.evaluation.studies import Cost, CostAtLength
 from onevector.models.encoders.base import Encoder, run_encoder
 from onevector.runtime.devices import device_name, now, switched_off
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 
 TIMED = True
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens

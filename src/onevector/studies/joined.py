@@ -13,7 +13,7 @@ from onevector.evaluation.bootstrap import interval, resampled_bleu
 from onevector.evaluation.sentence_stats import SentenceStats, bleu
 from onevector.evaluation.studies import Join, Joined
 from onevector.storage.text import Pair
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 
 _MOST_SENTENCES = 1200
 

@@ -9,7 +9,7 @@ from onevector.data.tokenizer import END, PAD, START
 from onevector.evaluation.studies import Loss, LossAtLength
 from onevector.inference.translator import pad
 from onevector.models.seq2seq import Seq2Seq
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 
 _BATCH = 32
 

@@ -14,7 +14,7 @@ from onevector.models.encoders.base import run_encoder
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.build import initial_model
 from onevector.storage.files import DamagedFile
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 
 _SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each
 _CHECKED = 5  # sentences

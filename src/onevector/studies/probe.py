@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from onevector.data.tokenizer import END
 from onevector.evaluation.studies import Probe
 from onevector.inference.translator import pad
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 
 _TRAINING_SENTENCES = 30_000
 _STEPS, _BATCH, _HIDDEN, _BOTTLENECK = 2000, 512, 384, 96

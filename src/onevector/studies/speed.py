@@ -13,7 +13,7 @@ from onevector.inference.search import ModelStepper
 from onevector.models import ops
 from onevector.models.seq2seq import Seq2Seq
 from onevector.runtime.devices import device_name, now
-from onevector.studies.context import StudyContext
+from onevector.studies import StudyContext
 from onevector.studies.cost import sequential_depth
 
 TIMED = True

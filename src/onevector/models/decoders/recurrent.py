@@ -9,8 +9,8 @@ from onevector.config.schema import ModelConfig
 from onevector.models import ops
 from onevector.models.attention import attend, prior_for
 from onevector.models.decoders.base import Decoder, DecoderOutput, MakeAttention, Prepared, Source
+from onevector.models.layers import recurrent_layer
 from onevector.models.ops.recurrence import State
-from onevector.models.recurrence import recurrent_layer
 
 
 class RecurrentState(NamedTuple):

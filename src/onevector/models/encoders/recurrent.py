@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from onevector.config.schema import Init
 from onevector.models import ops
 from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_real
-from onevector.models.recurrence import recurrent_layer
+from onevector.models.layers import recurrent_layer
 
 
 class _Recurrent(Encoder):

@@ -5,7 +5,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from onevector.models.encoders.base import Encoded, Encoder, last_real, reverse_real
-from onevector.models.recurrence import chrono_biases
+from onevector.models.layers import chrono_biases
 
 
 def parallel_scan(forget: Tensor, update: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Cost, CostAtLength
-from onevector.report.sections.section import Section, measured
+from onevector.report.sections import Section, measured
 from onevector.report.style import is_narrow, legend, log_axis
 from onevector.report.tables import Table
 from onevector.report.words import number, subject

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Curve, Results, SystemScores
 from onevector.report.findings import caveats, conclusion, findings, shown_buckets, training_limits
-from onevector.report.sections.section import Section
+from onevector.report.sections import Section
 from onevector.report.style import GREY, Style, bucket_axis, is_narrow, legend, styled, thinned
 from onevector.report.tables import Table
 from onevector.report.words import bounds, number

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from onevector.evaluation.buckets import THIN
 from onevector.evaluation.results import Results
 from onevector.report.findings import growing_faults, shown_buckets
-from onevector.report.sections.section import Section
+from onevector.report.sections import Section
 from onevector.report.style import bucket_axis, is_narrow, legend, styled, thinned
 from onevector.report.tables import Table
 from onevector.report.words import number

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Joined
-from onevector.report.sections.section import Section, measured
+from onevector.report.sections import Section, measured
 from onevector.report.style import Style, legend
 from onevector.report.tables import Table
 from onevector.report.words import listed, number, span

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.evaluation.studies import Loss
 from onevector.report.findings import few, shown_buckets
-from onevector.report.sections.section import Section, measured
+from onevector.report.sections import Section, measured
 from onevector.report.style import bucket_axis, legend, thinned
 from onevector.report.tables import Table
 from onevector.report.words import number

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
 from onevector.report.findings import caveats, conclusion, findings, overall_on, shown_buckets
+from onevector.report.sections import Section
 from onevector.report.sections.curve import draw_curves
-from onevector.report.sections.section import Section
 from onevector.report.style import legend, styled
 from onevector.report.tables import Table
 from onevector.report.words import number, span

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Probe
-from onevector.report.sections.section import Section, measured
+from onevector.report.sections import Section, measured
 from onevector.report.style import is_narrow
 from onevector.report.tables import Table
 from onevector.report.words import number

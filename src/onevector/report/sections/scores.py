@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from onevector.evaluation.results import Curve, Difference, Results, Scores
 from onevector.report.findings import are_close, few, shown_buckets
-from onevector.report.sections.section import Section
+from onevector.report.sections import Section
 from onevector.report.tables import Table
 from onevector.report.words import bounds, listed, number
 

@@ -13,8 +13,8 @@ from onevector.evaluation.differences import differing_keys, families
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.report.descriptions import design_of, values_of
 from onevector.report.findings import shown_buckets
+from onevector.report.sections import Section
 from onevector.report.sections.curve import draw_curve
-from onevector.report.sections.section import Section
 from onevector.report.style import Style, bucket_axis, is_narrow, legend, log_axis, nth_style, side_by_side
 from onevector.report.tables import Table
 from onevector.report.words import listed, number, span

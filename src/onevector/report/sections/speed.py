@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Speed
+from onevector.report.sections import Section, measured
 from onevector.report.sections.cost import DEPTH_NOTE
-from onevector.report.sections.section import Section, measured
 from onevector.report.style import legend, log_axis, side_by_side, thinned
 from onevector.report.tables import Table
 from onevector.report.words import number, span

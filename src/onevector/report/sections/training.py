@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.report.findings import few, shown_buckets, training_states
-from onevector.report.sections.section import Section
+from onevector.report.sections import Section
 from onevector.report.style import bucket_axis, legend, nth_style, styled, thinned
 from onevector.report.tables import Table
 

@@ -7,8 +7,7 @@ from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
 from onevector.evaluation.studies import Joined, Loss
 from onevector.report.findings import HOLDS_UP, are_close, training_limits, with_shape
-from onevector.report.sections import joined, loss, training
-from onevector.report.sections.section import Section, measured
+from onevector.report.sections import Section, joined, loss, measured, training
 from onevector.report.tables import Table
 from onevector.report.words import listed, number, span
 

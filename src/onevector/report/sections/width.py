@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from onevector.evaluation.differences import differing_keys, families
 from onevector.evaluation.results import Results, SystemScores
 from onevector.report.descriptions import values_of
-from onevector.report.sections.section import Section
+from onevector.report.sections import Section
 from onevector.report.style import GREY, Style, legend, log_axis, styled
 from onevector.report.tables import Table
 from onevector.report.words import number, span
