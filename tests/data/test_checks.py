@@ -127,10 +127,10 @@ def test_document_markup_is_dropped_and_counted_and_xml_is_named():
     markup = [("<doc id='1'>",) * 2, ("<url>http://example.org/1</url>",) * 2]
     write_pairs("corpus/train.tags", [*markup, *PAIRS, ("</doc>",) * 2, ("<b>Stop</b>", "<b>Halte</b>")])
     for language in ("en", "fr"):
-        write(f"corpus/tst2010.{language}.xml", '<seg id="1">x</seg>\n')
+        write(f"corpus/tst2010.en-fr.{language}.xml", '<seg id="1">x</seg>\n')
     assert read_corpus("corpus") == {"train": [*PAIRS, ("<b>Stop</b>", "<b>Halte</b>")]}
     manifest = prepared("corpus").manifest
-    assert 3 in manifest["dropped"].values() and "tst2010.en.xml is XML" in manifest["reading"]["warnings"][0]
+    assert 3 in manifest["dropped"].values() and "en-fr.en.xml is XML" in manifest["reading"]["warnings"][0]
 
 
 def test_a_missing_value_is_an_empty_side_and_a_cell_may_hold_a_line_break():

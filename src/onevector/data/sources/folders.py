@@ -165,9 +165,7 @@ def find_splits(folder: Path, data: DataConfig) -> tuple[Splits, list[str]]:
         and not _of_another_pair(file.relative_to(folder), data)
     ]
     parts, odd = _parts(files, data)
-    warnings = [
-        f"{part[0].name} is XML, which is not read. {SEG_ADVICE}" for part in odd if suffix_of(part[0]) in _XML
-    ][:1]
+    warnings = [f"{file.name} is XML, which is not read. {SEG_ADVICE}" for file in files if suffix_of(file) in _XML][:1]
     odd = [part for part in odd if suffix_of(part[0]) not in _XML]
     if len(parts) == 1 and not odd and len(set(_words(parts[0], folder)) - {data.source_lang, data.target_lang}) > 2:
         return {"train": parts}, warnings  # such as web-dev-forum.tsv, whose name only happens to hold a split's
