@@ -16,6 +16,28 @@ SIZE = 256  # Eole ties embeddings only when they are as wide as the decoder, so
 BATCH_TOKENS = 1500
 MAX_LENGTH = 80
 REPORT_EVERY = 20
+LAYERS, HEADS, EXPANSION = 2, 4, 2  # of the Transformer
+
+_TIED = {"hidden_size": SIZE, "share_embeddings": True, "share_decoder_embeddings": True}
+_RECURRENT = _TIED | {
+    "architecture": "rnn",
+    "layers": 1,
+    "embeddings": {"word_vec_size": SIZE, "position_encoding_type": None},
+    "encoder": {"encoder_type": "brnn"},
+    "decoder": {"decoder_type": "rnn", "global_attention": "general"},
+}
+MODELS = {
+    "LSTM": _RECURRENT | {"input_feed": 0},
+    "LSTM with input feeding": _RECURRENT | {"input_feed": 1},
+    "Transformer": _TIED
+    | {
+        "architecture": "transformer",
+        "layers": LAYERS,
+        "heads": HEADS,
+        "transformer_ff": EXPANSION * SIZE,
+        "embeddings": {"word_vec_size": SIZE, "position_encoding_type": "SinusoidalInterleaved"},
+    },
+}
 
 
 class Eole:
@@ -70,7 +92,7 @@ class Eole:
             }
         return {"compute_dtype": "fp32", "self_attn_backend": "pytorch"}
 
-    def train(self, name: str, steps: int, rate: float, input_feeding: bool = False) -> dict[str, float]:
+    def train(self, name: str, steps: int, rate: float, model: str = "LSTM") -> dict[str, float]:
         """Train a model. Its start-up and first steps, which load data, are left out of the timing."""
         shutil.rmtree(self.folder / name, ignore_errors=True)
         corpus = {"path_src": str(self.folder / "train.src"), "path_tgt": str(self.folder / "train.tgt")}
@@ -80,17 +102,7 @@ class Eole:
             "share_vocab": True,
             "seed": 1,
             "report_every": REPORT_EVERY,
-            "model": {
-                "architecture": "rnn",
-                "layers": 1,
-                "hidden_size": SIZE,
-                "input_feed": int(input_feeding),
-                "share_embeddings": True,
-                "share_decoder_embeddings": True,
-                "embeddings": {"word_vec_size": SIZE, "position_encoding_type": None},
-                "encoder": {"encoder_type": "brnn"},
-                "decoder": {"decoder_type": "rnn", "global_attention": "general"},
-            },
+            "model": MODELS[model],
             "training": {
                 "model_path": str(self.folder / name),
                 "train_steps": steps,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from eole_side import BATCH_TOKENS, MAX_LENGTH, REPORT_EVERY, SIZE
+from eole_side import BATCH_TOKENS, EXPANSION, HEADS, LAYERS, MAX_LENGTH, REPORT_EVERY, SIZE
 
 import onevector
 from onevector.config.schema import DataConfig, System
@@ -30,6 +30,12 @@ RECIPE = {
         "warmup_steps": 60,
         "decay_share": 0.5,
     },
+}
+_TRANSFORMER = {"name": "transformer", "layers": LAYERS, "heads": HEADS, "expansion": EXPANSION}
+MODELS = {
+    "LSTM": {},
+    "LSTM with input feeding": {"input_feeding": True},
+    "Transformer": {"encoder": _TRANSFORMER, "decoder": _TRANSFORMER},
 }
 _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -80,10 +86,10 @@ class Ours:
     def __init__(self, work: Path, prepared: Prepared, device: str):
         self.prepared, self.device, self.folder = prepared, device, work / f"onevector-{device}"
 
-    def train(self, name: str, steps: int, how: dict, input_feeding: bool = False) -> dict[str, float]:
+    def train(self, name: str, steps: int, how: dict, model: str = "LSTM") -> dict[str, float]:
         train = {"steps": steps, "validate_every": steps, "batch_tokens": BATCH_TOKENS, "max_length": MAX_LENGTH}
-        model = {"width": SIZE, "embedding": SIZE, "attention": "dot", "input_feeding": input_feeding}
-        system = System(**model | how["model"], train=train | how["train"] | {"accelerator": self.device})
+        settings = {"width": SIZE, "embedding": SIZE, "attention": "dot"} | MODELS[model]
+        system = System(**settings | how["model"], train=train | how["train"] | {"accelerator": self.device})
         return timed_training(system, self.prepared, self.folder, name)
 
     def translate(

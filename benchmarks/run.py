@@ -11,8 +11,9 @@ import commands
 import optimizations
 import sacrebleu
 import torch
+import visitors
 from commands import Row
-from eole_side import Eole
+from eole_side import MODELS, Eole
 from our_side import PLAIN, RECIPE, Ours, matmul_rate
 
 from onevector.config.schema import DataConfig
@@ -20,8 +21,8 @@ from onevector.data.prepare import prepare
 from onevector.runtime.devices import computing, device_name, tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
-PARTS = ["training", "quality", "search", "optimizations", "startup", "scoring", "scale"]
-TIMED_STEPS, ROUNDS = 100, 4
+PARTS = ["training", "quality", "search", "transformer", "optimizations", "startup", "scoring", "visitors", "scale"]
+TIMED_STEPS, ROUNDS, TRANSFORMER_STEPS = 100, 4, 2000
 EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
 OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
 
@@ -33,21 +34,22 @@ class Contest:
 
     def training(self) -> Iterator[Row]:
         peak = matmul_rate(self.ours.device)
-        for feeding in (False, True):
+        for model in MODELS:
             # In turns, and the best of each: a machine's speed drifts.
             rounds = [
                 (
-                    self.eole.train("speed", TIMED_STEPS, 0.003, feeding),
-                    self.ours.train("speed", TIMED_STEPS, PLAIN, feeding),
+                    self.eole.train("speed", TIMED_STEPS, 0.001, model),
+                    self.ours.train("speed", TIMED_STEPS, PLAIN, model),
                 )
                 for _ in range(ROUNDS)
             ]
             theirs = max(eole["tokens_a_second"] for eole, _ in rounds)
             run = max((ours for _, ours in rounds), key=lambda ours: ours["tokens_a_second"])
-            ours, how = run["tokens_a_second"], f"{'with' if feeding else 'without'} input feeding"
-            yield [f"Target tokens a second, {how}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f} times"]
-            share = f"{run['operations_a_second'] / peak:.0%}"
-            yield [f"Share of the matrix-product rate, {how}", share, "", f"of {peak / 1e9:,.0f} GFLOP/s"]
+            ours = run["tokens_a_second"]
+            yield [f"Target tokens a second, {model}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f} times"]
+            if model != "Transformer":
+                share = f"{run['operations_a_second'] / peak:.0%}"
+                yield [f"Share of the matrix-product rate, {model}", share, "", f"of {peak / 1e9:,.0f} GFLOP/s"]
 
     def _bleu(self, side: Eole | Ours, name: str) -> float:
         return sacrebleu.corpus_bleu(side.translate(name, self.sources, 32)[0], [self.references]).score
@@ -90,14 +92,24 @@ class Contest:
         yield ["Training time to the best of those", ours, f"{theirs:.0f} s", verdict]
 
     def search(self) -> Iterator[Row]:
-        """With the models of `quality`, each at the better of two batch sizes."""
+        """With the models of `quality`."""
         best = max(self._eole_runs(), key=lambda run: run["bleu"])
         if not (self.ours.folder / "models" / "quality").exists():
             yield from self.quality()
+        yield from self._searches("LSTM", best["name"], "quality")
+
+    def transformer(self) -> Iterator[Row]:
+        """Search needs models that end their sentences, so both train for a while first."""
+        self.eole.train("transformer", TRANSFORMER_STEPS, 0.0015, "Transformer")
+        self.ours.train("transformer", TRANSFORMER_STEPS, RECIPE, "Transformer")
+        yield from self._searches("Transformer", "transformer", "transformer")
+
+    def _searches(self, model: str, theirs: str, ours: str) -> Iterator[Row]:
+        """Each at the better of two batch sizes."""
         searches = {
-            "Eole": partial(self.eole.translate, best["name"]),
-            "exact": partial(self.ours.translate, "quality"),
-            "approximate": partial(self.ours.translate, "quality", approximate=True),
+            "Eole": partial(self.eole.translate, theirs),
+            "exact": partial(self.ours.translate, ours),
+            "approximate": partial(self.ours.translate, ours, approximate=True),
         }
         # In turns, and the best of each.
         found = [{name: search(self.sources, size) for name, search in searches.items()} for size in (32, 64) * 2]
@@ -109,7 +121,7 @@ class Contest:
             shown[name] = f"{rates[name]:.0f} ({bleu:.2f} BLEU, outputs of {pieces:.0f} pieces)"
         for name in ("exact", "approximate"):
             yield [
-                f"Sentences a second, beam 5, {name}",
+                f"Sentences a second, beam 5, {model}, {name}",
                 shown[name],
                 shown["Eole"],
                 f"{rates[name] / rates['Eole']:.2f} times",
@@ -134,6 +146,7 @@ def main() -> None:
         "optimizations": lambda: optimizations.gains(arguments.data),
         "startup": commands.startup,
         "scoring": lambda: commands.scoring(WORK, prepared),
+        "visitors": visitors.classroom,
         "scale": lambda: commands.scale(WORK, prepared, arguments.device),
     }
     with computing(threads=1):
