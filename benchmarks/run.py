@@ -1,4 +1,4 @@
-"""Measure onevector beside Eole and sacreBLEU, and print a Markdown table. docs/performance.md gives the method."""
+"""Measure onevector beside Eole and sacreBLEU, and print a Markdown table. docs/hardware.md gives the method."""
 
 import argparse
 import json

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from matplotlib.figure import Figure
 from support import TINY
+from support.forked import NO_FIGURES
 
 import onevector
 from onevector.runtime.progress import log
@@ -34,10 +34,8 @@ def isolated(tmp_path, monkeypatch, caplog):
 
 @pytest.fixture(autouse=True)
 def no_figures(request, monkeypatch):
-    """Drawing is most of a tiny run's time, so only the tests marked `figures` do it."""
-    if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr("onevector.report.page.make_figure", lambda *_: Figure())
-        monkeypatch.setattr("onevector.report.page.save", lambda *_: b"")
+    for name, stand_in in () if request.node.get_closest_marker("figures") else NO_FIGURES.items():
+        monkeypatch.setattr(f"onevector.report.page.{name}", stand_in)
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,13 @@
 """The docs against the code and the committed numbers."""
 
 import re
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 from support import ROOT, read_results, write
+from support.forked import shell
 
 from onevector.config import loading
 from onevector.config.components import KINDS
@@ -17,7 +16,9 @@ from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results
 from onevector.evaluation.summary import resummarise
 
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted(
+    path for folder in ("", "data", "docs", "src/onevector/pretrained") for path in (ROOT / folder).glob("*.md")
+)
 REPORTS = sorted(path.parent for path in ROOT.glob("reports/**/results.json"))
 
 
@@ -102,11 +103,12 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
-def test_the_python_examples_run():
+def test_the_python_examples_run(capsys):
     quick = '"train.steps": 40, "data.max_pairs": 300, "train.workers": 1, "train.threads": 1, "evaluate.beam": 1'
     code = "".join(blocks("usage.md", "python")).replace('"train.steps": 500', quick)
     code = code.replace("max_steps=500", "max_steps=40, enable_progress_bar=False, enable_model_summary=False")
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    exec(code, {})
+    printed = capsys.readouterr().out.splitlines()
     assert len(printed) == 4 and "->" in printed[2] and Path("my-model/model.json").exists()
 
 
@@ -119,36 +121,32 @@ def test_the_walk_through_quotes_the_code_as_it_is():
     assert len(quotes) > 10
 
 
-def test_the_page_from_an_idea_to_a_figure_works_at_a_small_size(monkeypatch):
+def test_the_page_from_an_idea_to_a_figure_works_at_a_small_size():
     small = {
         "steps: 2000": "steps: 3, workers: 1, threads: 1",
         "test: 100": "test: 4",
         "xx": "xx\n  max_pairs: 300",
         "evaluate: {": "evaluate: {beam: 1, ",
     }
-    (config,) = blocks("paper.md", "yaml")
+    (config,) = blocks("runs.md", "yaml")
     for large, little in small.items():
         config = config.replace(large, little)
     write("idea.yaml", config)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    process = subprocess.run(["bash", "-ec", "".join(blocks("paper.md", "sh"))], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    exec(blocks("paper.md", "python")[0])
+    shell("".join(blocks("runs.md", "sh")[:-1]))  # the last needs the demo
+    exec(blocks("runs.md", "python")[0])
     assert all(
-        Path(path).exists() for path in [*re.findall(r"{(paper/.*)}", blocks("paper.md", "latex")[0]), "chrf.pdf"]
+        Path(path).exists() for path in [*re.findall(r"{(paper/.*)}", blocks("runs.md", "latex")[0]), "chrf.pdf"]
     )
     assert list(read_results("paper")["systems"]) == ["Full", "8 slots", "2 slots", "copy"]
     assert list(read_results("joined")["systems"]["fixed-2"]["seeds"]) == ["1", "2", "3"]
 
 
-def test_the_page_on_parts_works_at_a_small_size(monkeypatch):
+def test_the_page_on_parts_works_at_a_small_size():
     for name, code in zip(["slots", "drop_tokens", "top_k", "conv_decoder"], blocks("parts.md", "python"), strict=True):
         assert code == (ROOT / f"examples/{name}.py").read_text() and len(code.splitlines()) < 40
         write(f"{name}.py", code)
     quick = " train.steps=5 data.max_pairs=100 evaluate.beam=1 train.workers=1 train.threads=1 train.max_length=9"
     script = "".join(blocks("parts.md", "sh")).replace("run demo", f"run demo{quick} 'data.held_out.buckets=[9]'")
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    process = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
+    messages = shell(script)
     assert list(read_results("runs/demo")["systems"]) == ["single-vector", "attention", "slots"]
-    assert process.stderr.count("Already trained") == 2 and len(read_results("runs/parts")["systems"]) == 8
+    assert messages.count("Already trained") == 2 and len(read_results("runs/parts")["systems"]) == 8

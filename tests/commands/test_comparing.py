@@ -130,6 +130,7 @@ def test_unlike_systems_of_one_name_are_kept_apart_and_unlike_test_sets_refused(
     assert "--out" in refusal(cli("report", finished, "short"))
 
 
+@pytest.mark.figures
 def test_systems_are_picked_ordered_and_renamed_without_touching_the_results(run_copy):
     before = (run_copy / "results.json").read_bytes()
     assert (

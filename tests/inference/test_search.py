@@ -93,6 +93,27 @@ def test_the_cap_lets_a_long_copy_through_and_flags_a_runaway(beam):
     assert runaway.capped and len(runaway.tokens) == output_cap(150)
 
 
+class Scripted(Copier):
+    """Each step of the script has the log-probabilities of token 5 and of END."""
+
+    def advance(self, tokens, step):
+        log_probs = torch.full((*tokens.shape, 20), -30.0)
+        log_probs[..., 5], log_probs[..., END] = self.script[step]
+        return log_probs
+
+
+@pytest.mark.parametrize(
+    ("script", "length"),
+    [
+        ([(-3, -1), *[(0, -99)] * 4, (-99, 0)], 5),  # behind at first, and ahead once its length counts
+        ([(-0.1, -3), (-0.1, -3), (-99, 0)], 2),  # a beam's worth have ended, but the one alive is ahead
+        ([(-2, -1), (-1, -1)], 0),  # a beam's worth have ended and none is ahead: a third step would raise
+    ],
+)
+def test_search_stops_only_when_no_hypothesis_alive_should_win(script, length):
+    assert beam_search(Scripted(script), torch.tensor([9]), 2)[0].tokens == [5] * length
+
+
 def test_a_banned_token_is_never_written():
     assert beam_search(Copier([UNKNOWN, 5, END]), torch.tensor([9]), 1)[0].tokens == [UNKNOWN, 5]
     assert UNKNOWN not in beam_search(Copier([UNKNOWN, 5, END] * 4), torch.tensor([9]), 2, 1, [UNKNOWN])[0].tokens

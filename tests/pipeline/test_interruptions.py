@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 from support import ATTENTION, cli, read_results, refusal, stage, weights_of, without_timing
-from support.signals import kill_when
+from support.forked import kill_when
 
 from onevector.storage.files import locked
 from onevector.training.checkpoints import LAST
 
 
+@pytest.mark.figures  # or the last stage would be over before the signal
 @pytest.mark.parametrize(("seed", "workers"), [(0, 1), (1, 2)])
 def test_a_run_killed_in_every_stage_equals_an_unbroken_one(seed, workers, tiny):
     rng = random.Random(seed)

@@ -19,7 +19,7 @@ from support import (
     write,
     write_pairs,
 )
-from support.signals import kill_when
+from support.forked import kill_when
 
 import onevector
 from onevector import OnevectorError
@@ -138,8 +138,8 @@ def test_a_stuck_rank_ends_training_with_a_message(tiny):
     stuck = "\n    def auxiliary_loss(self):\n        import os, time\n"
     stuck += "        time.sleep(600 * (os.environ.get('RANK') == '1'))\n        return torch.zeros(())\n"
     write("stuck.py", (ROOT / "examples/slots.py").read_text() + stuck)
-    with pytest.raises(OnevectorError, match="Rank 0 lost the other processes.*timeout_seconds=20"):
-        stage("train", tiny, "models={a: {encoder: 'stuck.py:Slots'}}", "train.devices=2", "train.timeout_seconds=20")
+    with pytest.raises(OnevectorError, match="Rank 0 lost the other processes.*timeout_seconds=12"):
+        stage("train", tiny, "models={a: {encoder: 'stuck.py:Slots'}}", "train.devices=2", "train.timeout_seconds=12")
 
 
 @pytest.mark.skipif(

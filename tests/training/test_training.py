@@ -175,7 +175,16 @@ def test_other_ways_to_train_learn_about_as_much(extra, tiny, loss_before_and_af
     stage("train", tiny, ONE_MODEL, *LEARNING, extra)
     before, usual = loss_before_and_after
     ours = ModelMetadata.read(FOLDER).outcome.history[-2]["train_loss"]
-    assert ours != usual and before - ours == pytest.approx(before - usual, rel=0.2) and before - ours > 0.5
+    assert weights_of("run") != weights_of(tiny.parent / "learned")
+    assert before - ours == pytest.approx(before - usual, rel=0.2) and before - ours > 0.5
+
+
+def test_the_loss_that_is_differentiated_is_the_mean_over_target_tokens(tiny):
+    module, data = onevector.build(tiny, {"model.dropout": 0})
+    batch = next(iter(data.train_dataloader()))
+    logits = module(batch.source, batch.decoder_input).flatten(0, 1)[batch.positions]
+    expected = torch.nn.functional.cross_entropy(logits, batch.labels)
+    assert module.losses(batch)["loss"].item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_16_mixed_scales_the_loss_clips_unscaled_gradients_and_resumes_exactly(tiny, monkeypatch):

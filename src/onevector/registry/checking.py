@@ -13,6 +13,7 @@ from onevector.registry.build import assemble, components
 from onevector.registry.checks import CHECKS, CORRECTNESS, ONLY_FOR, Build, reason
 from onevector.registry.harness import LONG, WORDS, Harness
 from onevector.registry.lookup import Component
+from onevector.runtime.devices import computing
 from onevector.runtime.seeding import seeded
 
 _VOCABULARY = WORDS.stop
@@ -46,9 +47,9 @@ def run_checks(part: Component) -> Iterator[tuple[str, str | None]]:
     parts = components(config, {}) | {part.kind: part}
     attention_off = config.model_copy(update={"attention": ComponentConfig(name="none")})
     for number, check in enumerate(checks_for(part.kind)):
-        problem = _problem(
-            check, partial(_harness, part.kind, attention_off if check == "attention off" else config, parts)
-        )
+        build = partial(_harness, part.kind, attention_off if check == "attention off" else config, parts)
+        with computing(threads=1):  # more would only wait for each other at these sizes
+            problem = _problem(check, build)
         yield check, problem
         if problem and number < 2:
             return

@@ -1,6 +1,6 @@
 """The functions that the model calls where speed matters. Each has a plain version, which tests hold it to.
 
-Only inside `with fast_path():`, and only on a CPU, do they take the fast one. docs/performance.md lists each gain.
+Only inside `with fast_path():`, and only on a CPU, do they take the fast one. docs/hardware.md lists each gain.
 """
 
 from onevector.models.ops.linear import Linear, linear
