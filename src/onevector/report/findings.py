@@ -142,7 +142,8 @@ def growing_faults(results: Results) -> list[str]:
 
 
 def few(names: list[str], results: Results) -> str:
-    return listed(names) if len(names) <= 2 * _FEW else f"{len(names)} of the {len(results.systems)} systems"
+    share = "all" if len(names) == len(results.systems) else f"{len(names)} of the"
+    return listed(names) if len(names) <= 2 * _FEW else f"{share} {len(results.systems)} systems"
 
 
 def training_states(results: Results) -> tuple[list[str], list[str]]:

@@ -32,8 +32,10 @@ def sections(results: Results) -> Iterator[Section]:
     measured = {name: system for name, system in results.systems.items() if system.diagnosis}
     if not measured:  # results from before format 3
         caption = f"BLEU punishes short outputs, so a line below 100% explains part of that system's loss.{left_out}"
-        lowest = min(system.length_ratio or 0 for system in results.systems.values())
-        answer = f"Overall, the shortest system's outputs are {lowest:.0%} as long as the references."
+        lowest = min(
+            system.retention.long.length_ratio or system.length_ratio or 0 for system in results.systems.values()
+        )
+        answer = f"On long sentences, every system's outputs are at least {lowest:.0%} as long as the references."
         yield Section("length-ratio", "Do the outputs stop early?", caption, answer, partial(_draw, drawn, [_LENGTH]))
         return
     rows = [

@@ -51,7 +51,7 @@ def _leaders(results: Results) -> Section:
             clear = Counter(lead.system for lead in leads[:-1] if lead and lead.bleu.significant)
             wins = [f"{name} has a significant lead in {count}" for name, count in clear.items()]
             sentences.append(
-                f"Of the {sum(map(bool, leads[:-1]))} buckets, among the systems{among}, "
+                f"Of the {sum(map(bool, leads[:-1]))} buckets{f', among the systems{among}' if among else ''}, "
                 f"{listed(wins) if wins else 'none has a significant leader'}."
             )
     rows.append(["Sentences", *(str(part.n) for part in [*buckets, results.first])])

@@ -54,7 +54,8 @@ def sections(results: Results) -> Iterator[Section]:
         yield Section(
             "memory",
             "How does each design fall with length?",
-            "BLEU by source length, with 95% intervals. Darker lines are larger states.",
+            "BLEU by source length, with 95% intervals. Fixed states are orange, growing ones blue, and larger ones "
+            "darker.",
             _kept(counted),
             partial(_draw_curves, results, designs),
             2.4,
@@ -199,9 +200,12 @@ def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) 
     grid: Any = figure.subplots(rows, columns, sharey=True, squeeze=False).flat
     for axes, (title, own) in zip(grid, panels.items(), strict=False):
         count, lines = bucket_axis(axes, results), {}
-        shades = matplotlib.colormaps["viridis"](np.linspace(0.85, 0, len(own)))
-        for place, name in enumerate(sorted(own, key=lambda name: own[name].retention.long.readable or 0)):
-            lines[name] = draw_curve(axes, own[name], count, nth_style(place) | {"color": shades[place]})
+        for colours, grows in (("Oranges", False), ("Blues", True)):
+            names = [name for name, system in own.items() if (capacity(system) is None) == grows]
+            names.sort(key=lambda name: own[name].retention.long.readable or 0)
+            shades = matplotlib.colormaps[colours](np.linspace(0.95, 0.45, len(names))[::-1])
+            for name, shade in zip(names, shades, strict=True):
+                lines[name] = draw_curve(axes, own[name], count, nth_style(len(lines)) | {"color": shade})
         axes.set(title=title, ylabel="BLEU")
         if len(panels) == 1:
             legend(figure, lines)

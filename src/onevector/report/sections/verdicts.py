@@ -126,6 +126,7 @@ class _Case:
         for name in with_shape(self.results, "falls", "holds"):
             system = self.results.systems[name]
             if system.slots and (twin := _Case(self.results, name).twin("model.position_prior")) in self.level:
-                leads = name in self.level and (system.retention.long.bleu or 0) > (self.retention.long.bleu or 0)
+                without, with_it = (s.retention.long.bleu or 0 for s in (system, self.level[twin]))
+                leads = with_it - without < _SMALL_PART * (with_it - (self.retention.long.bleu or 0))
                 return leads, f"Without it {_curve(name, system)}, and with it {_curve(twin, self.level[twin])}."
         return None
