@@ -1,4 +1,4 @@
-# Is it the size of the memory? Attention is the reader throughout, and only the slots that it may read change.
+# Fixed memories against growing ones. Attention is the reader throughout, and only the slots that it may read change.
 # The recipe of europarl-reference, cut short. About two core-hours.
 data:
   path: Helsinki-NLP/europarl
@@ -47,6 +47,6 @@ evaluate:
       hospitals and their railways, even in difficult times.
 studies: [joined, loss]
 report:
-  title: The size of the memory
-  question: Is it the size of the memory that makes translation worsen with length?
-  lead: sizes
+  title: Fixed and growing memories
+  question: Does a memory that grows with the sentence lose less than one of a fixed size?
+  lead: memory

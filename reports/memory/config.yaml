@@ -90,8 +90,10 @@ evaluate:
   other_tests: {}
   systems: {}
 studies: [joined, loss]
-report: {title: The size of the memory, question: Is it the size of the memory that makes translation worsen 
-    with length?, lead: memory}
+report:
+  title: Fixed and growing memories
+  question: Does a memory that grows with the sentence lose less than one of a fixed size?
+  lead: memory
 seeds: [1]
 provenance:
   format: 2

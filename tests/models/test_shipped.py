@@ -35,7 +35,7 @@ def test_the_readme_shows_what_they_write(name):
 
 
 def test_the_card_has_the_reports_scores():
-    card = (SHIPPED / "en-fr/README.md").read_text()
+    card = (SHIPPED / "README.md").read_text()
     for name, system in Results.load(REPORT).systems.items():
         scores = [*(bucket.bleu for bucket in system.seeds["1"].buckets if bucket.n), system.seeds["1"].bleu]
         assert f"| `en-fr/{name}` | {' | '.join(f'{score:.1f}' for score in scores)} |" in card
