@@ -199,7 +199,7 @@ def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) 
     figure.set_figheight(figure.get_figheight() * max(1.5, rows))
     grid: Any = figure.subplots(rows, columns, sharey=True, squeeze=False).flat
     for axes, (title, own) in zip(grid, panels.items(), strict=False):
-        count, lines = bucket_axis(axes, results), {}
+        count, lines = bucket_axis(axes, results), dict[str, Any]()
         for colours, grows in (("Oranges", False), ("Blues", True)):
             names = [name for name, system in own.items() if (capacity(system) is None) == grows]
             names.sort(key=lambda name: own[name].retention.long.readable or 0)
