@@ -107,6 +107,8 @@ def test_unknown_words_score_nothing():
     ("text", "tokenizer"), [("我的猫今天在花园里睡觉。", "zh"), ("私の猫は今日庭で寝ています。", "ja-mecab")]
 )
 def test_chinese_and_japanese_get_their_tokenizer_and_unit(text, tokenizer):
+    if tokenizer == "ja-mecab":
+        pytest.importorskip("MeCab")
     results = score([text], [text], a=[text[2:]])
     assert f"tok:{tokenizer}" in results["signature"] and results["unit"] == "characters"
     assert results["systems"]["a"]["buckets"][1]["n"] == 1
