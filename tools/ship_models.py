@@ -1,6 +1,6 @@
-"""Copy the first seed's models of a finished europarl-reference run into the package, at half precision.
+"""Copy the first seed's models of an evaluated run into the package, at half precision.
 
-python tools/ship_models.py runs/europarl-reference
+python tools/ship_models.py runs/echo en-en
 """
 
 import sys
@@ -21,14 +21,14 @@ from onevector.storage.run_folder import model_folder
 MOST_BLEU_LOST = 0.1
 
 
-def main(run: Path) -> None:
+def main(run: Path, pair: str) -> None:
     experiment, results = loading.load(loading.find(run)), Results.load(run)
     prepared, seed = prepare(experiment.data, no_progress), experiment.seeds[0]
     sources, references = zip(*prepared.sentences("test"), strict=True)
     for name in experiment.models:
         trained = model_folder(run, name, seed)
         metadata, weights = ModelMetadata.read(trained), safetensors.torch.load_file(trained / WEIGHTS)
-        with replacing_folder(SHIPPED / "en-fr" / name) as folder:
+        with replacing_folder(SHIPPED / pair / name) as folder:
             write_bytes(folder / WEIGHTS, safetensors.torch.save({key: value.half() for key, value in weights.items()}))
             metadata.length_penalty = experiment.evaluate.length_penalty
             metadata.outcome.files[WEIGHTS] = file_digest(folder / WEIGHTS)
@@ -42,4 +42,4 @@ def main(run: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])
