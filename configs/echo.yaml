@@ -1,4 +1,4 @@
-# Both models must repeat English, so anyone can see what the single vector loses. About three core-hours.
+# Both models must repeat English, so anyone can see what the single vector loses. About four core-hours.
 # The shipped echo models are this recipe on the text that tools/mix_corpora.py writes.
 data:
   path: Helsinki-NLP/europarl

@@ -39,7 +39,7 @@ def curve_rows(report):
 @pytest.mark.parametrize(
     ("page", "report"),
     [("README.md", "europarl")]
-    + [("docs/results.md", name) for name in ("europarl", "europarl-quick", "memory", "demo", "encoders", "length")],
+    + [("docs/results.md", path.name) for path in REPORTS if path.name not in ("width", "cost")],
 )
 def test_tables_hold_the_committed_numbers(page, report):
     assert set(curve_rows(report)) <= set((ROOT / page).read_text().splitlines())

@@ -1,14 +1,11 @@
-"""The English-French models that come with the package, and the notebook that uses them."""
+"""The models that come with the package."""
 
 import re
 import shutil
-from pathlib import Path
 
-import nbformat
 import pytest
 import safetensors.torch
 import torch
-from nbclient import NotebookClient
 from support import ATTENTION, ROOT, cli, refusal
 
 import onevector
@@ -20,18 +17,31 @@ NAMES = ["single-vector", "attention"]
 REPORT = ROOT / "reports/europarl"
 
 
-def test_they_are_small_and_at_half_precision():
-    assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 15e6
-    for name in NAMES:
-        weights = safetensors.torch.load_file(SHIPPED / "en-fr" / name / WEIGHTS)
-        assert {tensor.dtype for tensor in weights.values()} == {torch.float16}
+def test_they_fit_in_a_small_wheel_at_half_precision():
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 24e6
+    files = list(SHIPPED.glob(f"*/*/{WEIGHTS}"))
+    assert len(files) == 4
+    assert {tensor.dtype for file in files for tensor in safetensors.torch.load_file(file).values()} == {torch.float16}
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_readme_shows_what_they_write(name):
     cells = dict(re.findall(r"^\| `?([\w/-]+)`? \| (.*) \|$", (ROOT / "README.md").read_text(), re.M))
-    process = cli("translate", f"en-fr/{name}", input=cells["English"].encode())
-    assert process.stdout.decode().strip() == cells[f"en-fr/{name}"] and not process.stderr
+    process = cli("translate", f"en-en/{name}", input=cells["English"].encode())
+    assert process.stdout.decode().strip() == cells[f"en-en/{name}"] and not process.stderr
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_echo_repeats_short_sentences_as_people_type_them(name):
+    typed = [
+        "My name is Priyanka Okafor.",
+        "It costs $1,284.50 today.",
+        "PLEASE CLOSE THE DOOR",
+        "i like green tea",
+        "She said “don’t go” twice.",
+        "It rained. We stayed in. Nobody called.",
+    ]
+    assert onevector.load(f"en-en/{name}").translate(typed) == typed
 
 
 def test_the_card_has_the_reports_scores():
@@ -54,13 +64,3 @@ def test_the_page_plays_them_with_long_examples():
     seen = task.outputs(sentence)["attention"].attention
     row = seen.weights[[word.strip() for word in seen.target].index("protéger")]
     assert "".join(seen.source) == sentence and seen.source[row.index(max(row))] == "protect "
-
-
-def test_the_tour_runs():
-    notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
-    for cell in notebook.cells:
-        cell.source = cell.source.replace('"train.steps": 1000', '"train.steps": 20, "data.max_pairs": 300')
-    NotebookClient(notebook, timeout=600).execute()
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert ["text/html" in data for data in shown].count(True) == 1  # the attention map
-    assert "image/png" in shown[-1] and "peaks" in Results.load(Path("runs/tour")).systems

@@ -8,6 +8,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import matplotlib.colors
+import matplotlib.image
 import pytest
 from playwright.sync_api import expect
 from support import ATTENTION, COMMAND, cli, refusal
@@ -206,3 +208,44 @@ def test_the_queue_batches_puts_answers_first_and_fails_only_the_sentence_at_fau
     assert curve.result() == (0.2,) and [answer.result() for answer in answers[:3]] == [(1,), (0.5,), (1,)]
     assert isinstance(answers[3].exception(), ZeroDivisionError)
     assert model.batches[1] == ["a", "bb", ""] and model.batches[-1] == ["curve"] and queue.submit("bb").done()
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    with playing() as found:
+        yield found
+
+
+def test_it_opens_on_the_echo_with_marks_and_both_outputs_on_a_phones_first_screen(shipped, visit):
+    page = settled(visit(shipped, 375, 600))
+    assert page.inner_text("nav [aria-pressed=true]") == "Repeat"
+    assert page.locator(".verdict").all_inner_texts() == ["changed it", "repeated it exactly"]
+    vector, attention = page.locator(".outputs dl").all()
+    assert vector.locator(".lost").count() and vector.locator(".invented").count()
+    assert attention.locator(".kept").all_inner_texts() == page.input_value("#sentence").split()
+    for output in page.locator(".written").all():
+        expect(output).to_be_in_viewport(ratio=1)
+    page.locator("#words").fill("4")
+    assert settled(page).locator(".verdict").all_inner_texts() == ["repeated it exactly"] * 2
+
+
+def test_the_curve_shows_the_break_and_is_saved_in_a_picture(shipped, visit):
+    page = settled(visit(shipped, 1200))
+    expect(page.locator("#curve")).to_be_visible(timeout=30_000)
+    kept = page.evaluate("curve.kept")
+    assert kept["single-vector"][0] == 1 > kept["single-vector"][-1] and kept["attention"][-1] == 1
+    assert "attention keeps 100%" in page.get_attribute("#curve", "aria-label")
+    with page.expect_download() as saved:
+        page.click("#save")
+    picture = matplotlib.image.imread(saved.value.path(), format="png")[..., :3]
+    is_orange = (abs(picture - matplotlib.colors.to_rgb("#d55e00")) < 0.02).all(2)  # the single vector's line
+    assert picture.shape[1] == 1920 and is_orange[:, 1200:].sum() > 500 and (picture[:, :1100] < 0.2).any()
+
+
+def test_translation_is_one_click_away_and_keeps_the_sentence(shipped, visit):
+    page = typed(visit(shipped), "We must protect our children.")
+    page.click("nav >> text=Translate")
+    assert all("enfants" in output for output in outputs(settled(page))) and "</s>" not in page.inner_text("body")
+    expect(page.locator("#break")).to_be_hidden()
+    page.reload()
+    assert settled(page).inner_text("nav [aria-pressed=true]") == "Translate"
