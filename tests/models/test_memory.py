@@ -36,6 +36,16 @@ def test_slots_are_the_means_of_their_segments():
     assert slots_of("growing", stride=3) == [pytest.approx([1, 4, 6]), [0.5]]
 
 
+@pytest.mark.parametrize(("by_position", "places"), [(True, [[1, 5], [0, 1]]), (False, [[3, 3], [0.5, 0.5]])])
+def test_queries_with_no_preference_read_their_own_part_of_the_source_or_all_of_it(by_position, places):
+    memory = component("queries", "memory", slots=2, by_position=by_position).build(1)
+    if by_position:
+        memory.log_pull.data.fill_(8)
+    values, mask, positions = memory(STATES, MASK)  # the norm makes all states of width 1 alike
+    assert mask.all() and positions.tolist() == [pytest.approx(row) for row in places]
+    assert_close(values[..., 0], positions)
+
+
 @pytest.mark.parametrize("memory", [{"name": "fixed", "slots": 99}, {"name": "growing", "stride": 1}])
 def test_a_slot_for_each_token_is_full_attention(memory):
     source, written = torch.randint(4, 30, (2, 7)) * MASK, torch.randint(4, 30, (2, 5))

@@ -29,6 +29,7 @@ DECODERS = [
     {"attention": "additive", "memory": {"name": "growing", "stride": 2}, "position_prior": True},
     {"attention": "linear", "memory": {"name": "matrix", "keys": 4, "values": 6, "heads": 2}, "input_feeding": True},
     {"attention": "dot", "memory": {"name": "fixed", "slots": 3, "size": 4}, "summary_size": 0},
+    {"attention": "dot", "memory": {"name": "queries", "slots": 3, "size": 4}, "position_prior": True},
     {"attention": "none", "summary_size": 5},
     {"attention": "none", "decoder": "transformer"},
     {"attention": "dot", "decoder": "transformer", "position_prior": True, "summary_size": 0},

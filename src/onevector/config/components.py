@@ -32,7 +32,13 @@ KINDS = {
         "memory:Memory",
         ("width",),
         "onevector.memories",
-        {"full": "memory:Full", "fixed": "memory:Fixed", "growing": "memory:Growing", "matrix": "memory:Matrix"},
+        {
+            "full": "memory:Full",
+            "fixed": "memory:Fixed",
+            "growing": "memory:Growing",
+            "queries": "memory:Queries",
+            "matrix": "memory:Matrix",
+        },
     ),
     "attention": Kind(
         "attention:Attention",

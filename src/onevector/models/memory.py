@@ -1,5 +1,6 @@
 """The memory: how much of what the encoder read is kept for attention to look at."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -66,6 +67,31 @@ class Growing(Memory):
     def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
         slots = (mask.shape[1] - 1) // self.stride + 1
         return segment_means(self.narrow(states), mask, _positions(mask) // self.stride, slots)
+
+
+class Queries(Memory):
+    """Each slot is a weighted mean of all the states, by the scores of a learned query (Britz, Guan and Luong 2017).
+
+    With `by_position`, each query is also pulled towards its own share of the sentence, which needs the length first.
+    """
+
+    def __init__(self, width: int, slots: PositiveInt = 16, size: PositiveInt | None = None, by_position: bool = True):
+        super().__init__()
+        self.most_slots, self.value_size, self.narrow = slots, size or width, _narrowing(width, size)
+        self.norm, self.queries = nn.LayerNorm(width), ops.Linear(width, slots, bias=False)
+        self.log_pull = nn.Parameter(torch.zeros(slots, 1)) if by_position else None
+
+    def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
+        scores = self.queries(self.norm(states)).mT  # [batch, slots, source]
+        positions = _positions(mask)[:, None]
+        if self.log_pull is not None:
+            places = (positions + 0.5) / mask.sum(1)[:, None, None] * self.most_slots  # measured in slots
+            centres = torch.arange(self.most_slots, device=mask.device)[:, None] + 0.5
+            scores = scores - self.log_pull.exp() * (places - centres) ** 2
+        weights = torch.where(mask[:, None], scores, -math.inf).softmax(-1)
+        return MemoryOutput(
+            weights @ self.narrow(states), mask.new_ones(weights.shape[:2]), (weights * positions).sum(2)
+        )
 
 
 class Matrix(Memory):

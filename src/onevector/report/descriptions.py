@@ -72,10 +72,11 @@ def design_of(system: SystemScores) -> tuple[str, str]:
     if system.attention == "none":
         return "single vector", "yes"
     memory, is_narrow = system.settings.get("model.memory.name", "full"), system.settings.get("model.memory.size")
+    by_position = system.settings.get("model.memory.by_position", True)
     return {
         "full": ("full attention", "yes"),
         "fixed": ("narrow slots" if is_narrow else "segment means", "no"),
         "growing": ("growing narrow slots" if is_narrow else "growing means", "yes"),
-        "queries": ("learned queries", "yes"),
+        "queries": ("learned queries", "no") if by_position else ("queries by content alone", "yes"),
         "matrix": ("matrix", "yes"),
     }.get(memory, (memory, "not known"))
