@@ -140,6 +140,10 @@ def test_overfitting_and_unfinished_learning_are_told_apart(losses, said):
     assert re.search(said, " ".join(advice(trained(summary(a=[FADING]), losses))))
 
 
+def test_a_perfect_model_is_not_advised_to_train_longer():
+    assert advice(trained(summary(a=[REFERENCES]), (4, 3, 2, 1))) == []
+
+
 def verdicts(results):
     return {rival: verdict for rival, verdict, _ in section(results, "verdicts").tables["verdicts"].rows}
 

@@ -9,6 +9,7 @@ from onevector.report.words import listed, number, span, subject
 HOLDS_UP = 0.8  # an interval of retention that holds 1 but reaches below this is too wide to say anything
 _CLOSE = 1.15  # the most by which two systems' BLEU on short sentences may differ, for their retentions to be compared
 _EVEN = 0.9  # the smallest bucket over the largest
+_SOLVED = 99  # BLEU that leaves nothing to improve
 _FEW = 3  # systems, whose scores a conclusion can list
 _FAULTS = {"stops-early": "stop early", "omits": "omit more words", "repeats": "repeat themselves more"}
 
@@ -171,6 +172,7 @@ def advice(results: Results) -> list[str]:
     """What to change. It is kept apart from the findings."""
     (overfit, learning), lines = training_states(results), []
     weak = [name for name in with_shape(results, "weak") if results.systems[name].training]
+    learning = [name for name in learning if (results.systems[name].bleu or 0) < _SOLVED]
     if overfit:
         lines.append(
             f"Against overfitting in {few(overfit, results)}: add data, raise model.dropout, or lower train.steps."
