@@ -101,6 +101,8 @@ def test_what_is_doubtful_loads_with_a_warning(target, message):
     [
         (("en", "fr"), PAIRS),
         (("en", "fr"), [("Yes.", "Oui.")]),
+        (("en", "fr"), [("French farmers are angry", "Italiens et Grecs sont en colère"), *PAIRS]),
+        (("en", "fr"), [("Secondly, taxes", "Allemands !"), *PAIRS]),
         (("en", "xx"), list(generate(50))),
         (("src", "tgt"), [(f"{i} {i * i}", f"{i * i} {i}") for i in range(9)]),
         (("src", "tgt"), list(zip(RUSSIAN, CHINESE, strict=True))),

@@ -18,6 +18,7 @@ _WITHOUT_SPACES = ("Jpan", "Hani", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
 # The letters of scripts that Unicode knows by other names.
 _LETTERS = {"Jpan": r"[\p{Hira}\p{Kana}]", "Kore": r"\p{Hang}", "Hans": r"\p{Hani}", "Hant": r"\p{Hani}"}
 _NO_EVIDENCE = ("zxx", "eo", "vo")  # no language, and two that any invented one is taken for
+_SENTENCE = regex.compile(r"\p{Terminal_Punctuation}|(\S+\s+){3}\S")  # punctuation, or four words
 _WIDELY_SPOKEN = 1_000_000  # most words of three letters are also the code of some small language
 
 
@@ -40,6 +41,8 @@ def _base(text: str) -> str | None:
 
 def is_language(text: str) -> bool:
     """Whether a word of a file's name or of a header is likely to stand for a language."""
+    if _SENTENCE.search(text):  # langcodes finds a language in any text that begins with its name
+        return False
     code = None if text == "src" else _base(text)  # which is also a code for Sardinian
     return code is not None and (len(code) == 2 or langcodes.get(code).speaking_population() > _WIDELY_SPOKEN)
 
