@@ -30,6 +30,10 @@ TRAINING_SECONDS = 40  # for each model of the pair
 SMALLER = ["data.max_pairs=300000", "data.held_out.test=100", "data.held_out.validation=25", "studies=[]"]
 # The same steps at sizes that a CPU can manage.
 REHEARSAL = ["model.width=256", "model.embedding=128", "train.batch_tokens=1000", "data.tokenizer.size=4000"]
+OTHER_DESIGNS = {
+    "LSTM with input feeding": ["model.input_feeding=true"],
+    "Transformer": ["model.encoder=transformer", "model.decoder=transformer", "model.width=512"],
+}
 
 
 def gpu_tests(log: Path, seconds: float) -> str:
@@ -50,18 +54,26 @@ def gpu_tests(log: Path, seconds: float) -> str:
     return f"FAILED: {summary}. See {log.name}" if status else summary
 
 
+def speed_row(name: str, run: dict[str, float]) -> list[str]:
+    return [
+        f"{name}, {run['parameters'] / 1e6:.1f}M parameters",
+        f"{run['tokens_a_second']:,.0f} target tokens a second",
+    ]
+
+
 def measurements(settings: list[str], device: str, work: Path, seconds: float) -> Iterator[list[str]]:
-    def speed() -> dict[str, float]:
-        steps = f"train.steps={3 * REPORT_EVERY}", "train.curriculum=null"
-        system = loading.load(loading.find("europarl-gpu"), [*settings, *steps]).models["attention"]
+    def speed(*design: str) -> dict[str, float]:
+        """The better of two runs, since the first pays for warming up."""
+        steps = f"train.steps={(6 if device == 'cuda' else 2) * REPORT_EVERY}", "train.curriculum=null"
+        system = loading.load(loading.find("europarl-gpu"), [*settings, *steps, *design]).models["attention"]
         with computing(core_count()):
-            return timed_training(system, prepared, work, "speed")
+            runs = [timed_training(system, prepared, work, "speed") for _ in range(2)]
+        return max(runs, key=lambda run: run["tokens_a_second"])
 
     experiment = loading.load(loading.find("europarl-gpu"), settings)
     prepared = prepare(experiment.data, no_progress)
-    # The better of two: the first run in a process pays for warming up.
-    fast, peak = max(speed(), speed(), key=lambda run: run["tokens_a_second"]), matmul_rate(device)
-    yield ["Target tokens a second, with attention", f"{fast['tokens_a_second']:,.0f}"]
+    fast, peak = speed(), matmul_rate(device)
+    yield speed_row("LSTM with attention", fast)
     yield [
         "Share of the matrix-product rate",
         f"{fast['operations_a_second'] / peak:.0%} of {peak / 1e12:,.2f} TFLOP/s",
@@ -77,6 +89,8 @@ def measurements(settings: list[str], device: str, work: Path, seconds: float) -
             f"{name}, {steps:,} steps beside the other model",
             f"{took:.0f} s, {system['bleu']:.1f} BLEU, retention {retention:.2f}",
         ]
+    for name, design in OTHER_DESIGNS.items():
+        yield speed_row(name, speed(*design))
 
 
 def main() -> None:

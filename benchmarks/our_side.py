@@ -63,11 +63,13 @@ def timed_training(system: System, prepared: Prepared, folder: Path, name: str) 
     index = prepared.split("train").index
     batches = [index[rows] for rows in BucketBatchSampler(index, system.train, job.seed).planned()]
     pairs, seconds = np.concatenate(batches[REPORT_EVERY:]), times[steps] - times[REPORT_EVERY]
+    outcome = ModelMetadata.read(job.folder).outcome
     return {
         "tokens_a_second": (int(pairs["target"].sum()) + len(pairs)) / seconds,
         "operations_a_second": _operations(pairs, system, len(prepared.tokenizer.target)) / seconds,
         "steps": steps,
-        "seconds": ModelMetadata.read(job.folder).outcome.seconds,
+        "seconds": outcome.seconds,
+        "parameters": outcome.parameters,
     }
 
 
