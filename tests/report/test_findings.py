@@ -11,9 +11,9 @@ from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.results import Training
 from onevector.evaluation.summary import summarise
 from onevector.report.descriptions import descriptions
-from onevector.report.findings import advice, conclusion, findings
+from onevector.report.findings import advice, conclusion, findings, growing_faults
 from onevector.report.sections import sections
-from onevector.report.style import make_figure, styling
+from onevector.report.style import best_of_each_kind, make_figure, styling, thinned
 
 BASE = {"model.width": 8, "model.position_prior": True, "train.steps": 100}
 FADING = spoil(REFERENCES, lambda line: len(line.split()) / 100)
@@ -72,6 +72,27 @@ def test_a_model_that_differs_in_more_than_its_state_is_on_no_line_and_is_named(
 
 def test_with_one_size_there_is_no_such_section():
     assert not section(sized(full=SIZES["full"]), "sizes")
+
+
+def test_a_crowded_figure_keeps_the_best_of_each_encoder_and_attention():
+    results = sized(**{f"m{i}": ({"name": "fixed", "slots": 2}, 2, 8, i / 20) for i in range(14)})
+    results.systems["m5"].encoder = results.systems["m6"].encoder = "transformer"
+    results.systems["m9"].attention = "linear"
+    assert best_of_each_kind(results) == ["m0", "m5", "m9"]
+    drawn, note = thinned(results)
+    assert {"m0", "m5", "m9", "m13"} < set(drawn.systems) and len(drawn.systems) == 8 and "14 systems, 8 are" in note
+
+
+def test_each_fault_is_said_once_of_all_the_systems_that_have_it():
+    results = summary(a=[FADING], b=[FADING], c=[FADING])
+    for system, faults in zip(
+        results.systems.values(), (["stops-early", "omits", "repeats"], ["repeats"], []), strict=True
+    ):
+        system.faults = faults
+    assert growing_faults(results) == [
+        "As sentences grow, the outputs of a stop early and omit more words.",
+        "As sentences grow, the outputs of a and b repeat themselves more.",
+    ]
 
 
 def test_retention_ranks_only_systems_that_start_alike():

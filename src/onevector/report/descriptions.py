@@ -26,10 +26,11 @@ def _reads(system: SystemScores) -> str:
     settings = system.settings
     memory, prior, size = (settings.get(f"model.{key}") for key in ("memory.name", "position_prior", "memory.size"))
     narrow = f", each of {size} numbers" if size else ""
+    stride = settings.get("model.memory.stride", 4)
     slots = {
         "full": "a slot for each source token",
         "fixed": f"{system.most_slots or 'a fixed number of'} slots, however long the source{narrow}",
-        "growing": f"a slot for every {settings.get('model.memory.stride', 4)} source tokens{narrow}",
+        "growing": f"a slot for {f'every {stride} source tokens' if stride > 1 else 'each source token'}{narrow}",
     }.get(memory or "full", f"the memory {memory}{_options(system, 'memory')}")
     pull = {True: ", with a position prior", False: ", with no position prior", None: ""}[prior]
     has = "has only" if settings.get("model.summary_size") == 0 else "also has"
@@ -62,6 +63,8 @@ def descriptions(results: Results) -> dict[str, str]:
             key
             for key in differing_keys([trained[0], system])
             if key.endswith(("_size", ".digest")) or not key.startswith(_IN_THE_LINE)
+            if (key, system.settings.get(key))
+            != ("model.summary_size", 0)  # the line says that it "has only" attention
         ]
         lines[name] += f" Unlike the first model, it has {values_of(system, keys)}." if keys else ""
     return lines

@@ -132,13 +132,14 @@ def conclusion(results: Results) -> str:
 
 
 def growing_faults(results: Results) -> list[str]:
-    """A sentence for each set of faults that some system has."""
-    by_faults: dict[tuple[str, ...], list[str]] = {}
-    for name, system in results.systems.items():
-        if system.faults:
-            by_faults.setdefault(tuple(_FAULTS[fault] for fault in system.faults), []).append(name)
+    """Faults share a sentence if the same systems have them."""
+    by_systems: dict[tuple[str, ...], list[str]] = {}
+    for fault, phrase in _FAULTS.items():
+        if names := tuple(name for name, system in results.systems.items() if fault in (system.faults or [])):
+            by_systems.setdefault(names, []).append(phrase)
     return [
-        f"As sentences grow, the outputs of {few(names, results)} {listed(own)}." for own, names in by_faults.items()
+        f"As sentences grow, the outputs of {few(list(names), results)} {listed(phrases)}."
+        for names, phrases in by_systems.items()
     ]
 
 

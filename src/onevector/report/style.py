@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
@@ -111,14 +112,25 @@ def styled(results: Results) -> Iterator[tuple[str, SystemScores, Style]]:
     return ((name, system, nth_style(place)) for place, (name, system) in enumerate(results.systems.items()))
 
 
+def best_of_each_kind(results: Results) -> list[str]:
+    """The best system for each encoder and attention, from the best down."""
+    ranked = sorted(results.systems.items(), key=lambda item: -(item[1].bleu or 0))
+    best = {(system.encoder, system.attention): name for name, system in reversed(ranked)}
+    return [name for name, _ in ranked if name in best.values()]
+
+
 def thinned(results: Results) -> tuple[Results, str]:
     """With no more systems than a figure has room for, and a sentence for its caption if some were left out."""
     if len(results.systems) <= _MOST_LINES:
         return results, ""
-    ranked = sorted(results.systems, key=lambda name: results.systems[name].bleu or 0)
-    chosen = {ranked[round(i * (len(ranked) - 1) / 7)] for i in range(8)}
+    chosen = best_of_each_kind(results)[: len(_OKABE_ITO)]
+    rest = sorted((name for name in results.systems if name not in chosen), key=lambda n: results.systems[n].bleu or 0)
+    chosen += [rest[place] for place in np.linspace(0, len(rest) - 1, len(_OKABE_ITO) - len(chosen), dtype=int)]
     systems = {name: system for name, system in results.systems.items() if name in chosen}
-    note = f" Of the {len(ranked)} systems, 8 are drawn, evenly from the worst to the best; the tables have all."
+    note = (
+        f" Of the {len(results.systems)} systems, {len(chosen)} are drawn: first the best for each encoder and "
+        "attention, then others from the whole range. The tables have all."
+    )
     return results.model_copy(update={"systems": systems}), note
 
 

@@ -7,11 +7,11 @@ from onevector.evaluation.results import Interval
 
 
 def number(value: float | None, digits: int = 1) -> str:
-    return "–" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+    return "–" if value is None or math.isnan(value) else f"{value:z.{digits}f}"
 
 
 def span(ci: Interval, digits: int = 1) -> str:
-    return f"{ci[0]:.{digits}f} to {ci[1]:.{digits}f}" if ci else "–"
+    return f"{ci[0]:z.{digits}f} to {ci[1]:z.{digits}f}" if ci else "–"
 
 
 def bounds(ci: Interval, digits: int = 2) -> list[str]:

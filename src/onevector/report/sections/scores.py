@@ -119,13 +119,15 @@ def _paired(results: Results) -> Section:
         ]
         tables["paired-by-length"] = Table(columns, by_length)
     differing = [pair.system for pair in results.comparisons if pair.bleu.significant]
+    which = few(differing, results) if differing else "no system"
+    if len(differing) == len(results.comparisons) > 1:
+        which = "every other system"
     return Section(
         "paired-tests",
         "Could the differences be chance?",
         f"Each system minus {baseline}. The paired test draws the sentences anew {results.settings.resamples:,} times, "
         "the same ones for both systems. An interval that holds zero shows no difference. Retention is judged only "
         "between systems that are close on short sentences, are not too weak, and have enough sentences.",
-        f"BLEU differs from that of {baseline} by more than chance for "
-        f"{few(differing, results) if differing else 'no system'}.",
+        f"BLEU differs from that of {baseline} by more than chance for {which}.",
         tables=tables,
     )

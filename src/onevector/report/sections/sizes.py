@@ -39,8 +39,9 @@ def sections(results: Results) -> Iterator[Section]:
             "sizes",
             "What does a state of each size buy?",
             "BLEU, with 95% intervals, against the numbers that the decoder was given of a sentence, counted on the "
-            "test set. A line joins the models of one design. A hollow mark is a further model of a size that its "
-            "line already has. A star marks a design that grows with the sentence.",
+            f"test set. The designs are {listed(dict.fromkeys(design_of(s)[0] for s in counted.values()))}. A line "
+            "joins the models of one design. A hollow mark is a further model of a size that its line already has. A "
+            "star marks a design that grows with the sentence.",
             _conclusion(designs, f"{retention.long.label} {unit}"),
             partial(_draw_sizes, designs, unit),
             3.8,
@@ -211,6 +212,6 @@ def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) 
             legend(figure, lines)
         else:
             axes.legend(lines.values(), lines, fontsize="x-small", ncols=2, loc="upper right", handlelength=1.5)
-    axes.set_ylim(0, axes.get_ylim()[1] * (1 if len(panels) == 1 else 1.3))  # room for the legends
+    axes.set_ylim(0, axes.get_ylim()[1] * (1 if len(panels) == 1 else 1.5))  # room for the legends
     for spare in grid[len(panels) :]:
         spare.axis("off")

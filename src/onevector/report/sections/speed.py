@@ -9,7 +9,7 @@ from onevector.evaluation.results import Results
 from onevector.evaluation.studies import Speed
 from onevector.report.sections import Section, measured
 from onevector.report.sections.cost import DEPTH_NOTE
-from onevector.report.style import legend, log_axis, side_by_side, thinned
+from onevector.report.style import best_of_each_kind, legend, log_axis, side_by_side, thinned
 from onevector.report.tables import Table
 from onevector.report.words import number, span
 
@@ -28,18 +28,18 @@ def sections(results: Results) -> Iterator[Section]:
     header = ["System", f"BLEU on {long.label} (n={long.n})", "95%", "Training tokens a second", "Parameters"]
     header += [f"Sequential depth at {length} tokens", f"Numbers held in search at {length} tokens"]
 
-    def least(measure: str, unit: str) -> str:
-        name = min(studies, key=lambda name: (getattr(studies[name], measure)[-1], -(quality[name].bleu or 0)))
-        low, high = (pick(getattr(study, measure)[-1] for study in studies.values()) for pick in (min, max))
-        return f"{low:,} {unit} ({name}, at {number(quality[name].bleu)} BLEU on long sentences) to {high:,}"
-
+    costs = [
+        f"{name} scores {number(quality[name].bleu)} BLEU on long sentences, trains {study.tokens_a_second:,.0f} "
+        f"tokens a second, has a depth of {study.depths[-1]:,} and holds {study.held[-1]:,} numbers."
+        for name in best_of_each_kind(results)
+        if (study := studies.get(name))
+    ]
     yield Section(
         "speed",
         "What does each model cost to train and to run?",
         f"Training is timed on {first.device}. {DEPTH_NOTE} Search holds the source as attention prepared it, and "
         f"the state of every hypothesis, for a translation as long as its source.{left_out}",
-        f"At {length} tokens, sequential depth runs from {least('depths', 'operations')}. Search holds from "
-        f"{least('held', 'numbers')}.",
+        f"{' '.join(costs[:3])} Depths and numbers are for {length} tokens.",
         partial(_draw, drawn),
         tables={"speed": Table(header, rows)},
     )
