@@ -75,7 +75,7 @@ def capacity(system: SystemScores) -> int | None:
 
 def _designs(systems: Systems) -> tuple[dict[str, Systems], list[str]]:
     """The models of each design. One that differs from the main family in more than its state is a design apart."""
-    with_prior = {name for name, system in systems.items() if system.settings.get("model.position_prior")}
+    with_prior = {name for name, s in systems.items() if s.settings.get("model.position_prior") and s.slots}
     main, *others = sorted(families(systems, (*_STATE, "model.position_prior")), key=len, reverse=True)
     designs: dict[str, Systems] = {}
     for name, system in main.items():
