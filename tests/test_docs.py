@@ -39,10 +39,24 @@ def curve_rows(report):
 @pytest.mark.parametrize(
     ("page", "report"),
     [("README.md", "europarl")]
-    + [("docs/results.md", path.name) for path in REPORTS if path.name not in ("width", "cost")],
+    + [("docs/results.md", path.name) for path in REPORTS if path.name not in ("width", "cost", "sizes")],
 )
 def test_tables_hold_the_committed_numbers(page, report):
     assert set(curve_rows(report)) <= set((ROOT / page).read_text().splitlines())
+
+
+def test_the_tables_of_sizes_hold_the_committed_numbers():
+    systems, page = Results.load(ROOT / "reports/sizes").systems, (ROOT / "docs/results.md").read_text()
+    scores = {
+        name: [f"{part.bleu:.1f}" for part in (s.retention.short, s.retention.long)] for name, s in systems.items()
+    }
+    for design in ("narrow", "queries", "matrix"):
+        assert row(*(", ".join(scores[f"{design}-{n}x{n}"]) for n in (16, 32, 64, 128))) in page
+    assert row(*(", ".join(scores[f"means-{n}x256"]) for n in (4, 16, 64))) in page
+    for name in ("single-vector", "transformer-vector", "matrix-64x64", "attention", "transformer"):
+        speed = systems[name].studies["speed"]
+        costs = [f"{value:,.0f}" for value in (speed["tokens_a_second"], speed["depths"][-1], speed["held"][-1])]
+        assert row(name, *scores[name], f"{systems[name].parameters / 1e6:.1f}M", *costs) in page
 
 
 def test_the_reference_runs_seeds_and_news_scores_are_the_committed_ones():
