@@ -33,6 +33,10 @@ def of_length(sentences: list[str], least: int, most: int) -> list[str]:
     return [sentence for sentence in dict.fromkeys(sentences) if least <= len(sentence.split()) <= most]
 
 
+def bleu(outputs: list[str], references: list[str]) -> str:
+    return f"{sacrebleu.corpus_bleu(outputs, [references]).score:.1f}"
+
+
 def score_echo(folder: Path) -> None:
     everyday, debate = read_pairs(folder / "tatoeba/test.parquet")[0], list(read_lines(folder / "echo/test.txt"))
     groups = {f"Tatoeba, {low}-{high}": of_length(everyday, low, high) for low, high in [(1, 6), (7, 10)]}
@@ -51,16 +55,21 @@ def score_translation(folder: Path) -> None:
     # "Isn't it?" can be "Hein ?", so a sentence counts only if its reference has a negation too.
     negated = [i for i, (en, fr) in enumerate(zip(*everyday, strict=True)) if "n't" in en and NEGATION.search(fr)]
 
+    groups = {
+        name: [i for i, source in enumerate(debate[0]) if least <= len(source.split()) <= most]
+        for name, least, most in [("BLEU on Europarl", 1, 80), ("1-20 words", 1, 20), ("51-80 words", 51, 80)]
+    }
+
     def scores(translate: Callable[..., list[str]]) -> list[str]:
-        outputs = translate(everyday[0])
+        formal, spoken = translate(debate[0]), translate(everyday[0])
         return [
-            f"{sacrebleu.corpus_bleu(translate(debate[0]), [debate[1]]).score:.1f}",
-            f"{sacrebleu.corpus_bleu(outputs, [everyday[1]]).score:.1f}",
-            f"{sum(bool(NEGATION.search(outputs[i])) for i in negated) / len(negated):.1%}",
+            *(bleu([formal[i] for i in rows], [debate[1][i] for i in rows]) for rows in groups.values()),
+            bleu(spoken, everyday[1]),
+            f"{sum(bool(NEGATION.search(spoken[i])) for i in negated) / len(negated):.1%}",
         ]
 
-    print_table(["Model", "BLEU on Europarl", "BLEU on Tatoeba", "Negations kept"], "en-fr", scores)
-    print(f"| Sentences | {len(debate[0]):,} | {len(everyday[0]):,} | {len(negated):,} |")
+    print_table(["Model", *groups, "BLEU on Tatoeba", "Negations kept"], "en-fr", scores)
+    print(f"| Sentences | {' | '.join(f'{len(rows):,}' for rows in [*groups.values(), everyday[0], negated])} |")
 
 
 if __name__ == "__main__":
