@@ -9,12 +9,10 @@ import torch
 from support import ATTENTION, ROOT, cli, refusal
 
 import onevector
-from onevector.evaluation.results import Results
 from onevector.play.models import open_tasks
-from onevector.storage.model_folder import SHIPPED, WEIGHTS
+from onevector.storage.model_folder import SHIPPED, WEIGHTS, ModelMetadata
 
 NAMES = ["single-vector", "attention"]
-REPORT = ROOT / "reports/europarl"
 
 
 def test_they_fit_in_a_small_wheel_at_half_precision():
@@ -44,11 +42,26 @@ def test_the_echo_repeats_short_sentences_as_people_type_them(name):
     assert onevector.load(f"en-en/{name}").translate(typed) == typed
 
 
-def test_the_card_has_the_reports_scores():
-    card = (SHIPPED / "README.md").read_text()
-    for name, system in Results.load(REPORT).systems.items():
-        scores = [*(bucket.bleu for bucket in system.seeds["1"].buckets if bucket.n), system.seeds["1"].bleu]
-        assert f"| `en-fr/{name}` | {' | '.join(f'{score:.1f}' for score in scores)} |" in card
+@pytest.mark.parametrize("name", NAMES)
+def test_the_translators_keep_a_contracted_negation(name):
+    typed = ["I don't like cold soup.", "We can’t open the window.", "She didn't call her uncle.", "it isn't my bag"]
+    translate = onevector.load(f"en-fr/{name}").translate
+    assert all(re.search(r"\bn(e |['’])", output) for output in translate(typed))
+    assert "pas" not in translate(["I like cold soup."])[0]
+
+
+@pytest.mark.parametrize("pair", ["en-en", "en-fr"])
+def test_they_know_ordinary_latin_text(pair):
+    assert not open_tasks(None, trust_code=False)[pair].notice("Zoë & José paid £5 — “ñ, ß, ø” @ 100%!")
+
+
+@pytest.mark.parametrize("pair", ["en-en", "en-fr"])
+def test_the_card_describes_the_stored_models(pair):
+    stored = [ModelMetadata.read(SHIPPED / pair / name) for name in NAMES]
+    model, train = stored[0].recipe.model, stored[0].recipe.train
+    sizes = [model.width, model.embedding, stored[0].data_settings["tokenizer"]["size"], train.steps]
+    cells = [f"{number:,}" for number in [*sizes, *(each.outcome.parameters for each in stored)]]
+    assert f"| `{pair}` | {' | '.join(cells)} |" in (SHIPPED / "README.md").read_text()
 
 
 def test_a_folder_of_the_same_name_wins_and_a_wrong_name_lists_them(finished):
