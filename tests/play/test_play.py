@@ -175,7 +175,7 @@ def test_a_slow_server_says_so(address, visit):
 
 
 def test_a_full_queue_turns_a_visitor_away_and_recovers(finished, monkeypatch):
-    monkeypatch.setattr(server, "MOST_ANSWERS", 1)
+    monkeypatch.setattr(server, "MOST_WAITING", 1)
     tasks, entered, go_on = open_tasks(finished, trust_code=False), threading.Event(), threading.Event()
     answer, app = tasks["run"].outputs, create_app(tasks, "127.0.0.1")
     tasks["run"].outputs = lambda sentence: entered.set() or (go_on.wait(30) and answer(sentence))
@@ -188,6 +188,20 @@ def test_a_full_queue_turns_a_visitor_away_and_recovers(finished, monkeypatch):
         assert entered.wait(30) and status() == 503
         go_on.set()
         assert first.result() == status() == 200
+
+
+def test_a_curve_has_fewer_points_while_many_others_wait(finished):
+    task, entered, go_on = open_tasks(finished, trust_code=False)["run"], threading.Event(), threading.Event()
+    assert task.curve(SENTENCE)["words"] == list(range(1, 13))
+    model = next(iter(task.models.values()))
+    search = model.translator.search
+    model.translator.search = lambda *arguments: entered.set() or (go_on.wait(30) and search(*arguments))
+    waiting = [model.submit("dog")]
+    assert entered.wait(30)
+    waiting += [model.submit("dog " * count, background=True) for count in range(2, 20)]
+    assert task.curve(SENTENCE)["words"] == [3, 6, 9, 12]  # these are remembered, so they need no search
+    go_on.set()
+    assert all(future.result() for future in waiting) and len(task.curve(SENTENCE)["words"]) == 12
 
 
 def test_the_queue_batches_puts_answers_first_and_fails_only_the_sentence_at_fault():

@@ -24,7 +24,7 @@ from onevector.storage.text import tidy
 
 MOST_CHARACTERS, MOST_TOKENS = 1500, 400
 _EXAMPLES = 3
-_CURVE_POINTS = 12
+_CURVE_POINTS, _BUSY_CURVE_POINTS = 12, 4  # each point is a search, and a whole class may be waiting
 
 
 @dataclass
@@ -90,7 +90,8 @@ class Task:
     def curve(self, sentence: str) -> dict[str, Any]:
         """For beginnings of the sentence, the share of their words that each model repeats in the right order."""
         words = words_of(sentence)
-        counts = sorted({round(count) for count in np.linspace(0, len(words), _CURVE_POINTS + 1)} - {0})
+        points = _BUSY_CURVE_POINTS if any(model.is_busy for model in self.models.values()) else _CURVE_POINTS
+        counts = sorted({round(count) for count in np.linspace(0, len(words), points + 1)} - {0})
         beginnings = ["".join(words[:count]).strip() for count in counts]
         found = {
             name: [model.submit(text, background=True) for text in beginnings] for name, model in self.models.items()

@@ -24,6 +24,10 @@ class SearchQueue:
         self._known: OrderedDict[str, Hypothesis] = OrderedDict()
         threading.Thread(target=self._work, daemon=True).start()
 
+    @property
+    def is_busy(self) -> bool:
+        return self._waiting.qsize() > _BACKGROUND_BATCH
+
     def submit(self, sentence: str, background: bool = False) -> Future[Hypothesis]:
         """Background work waits until there is no other."""
         future: Future[Hypothesis] = Future()

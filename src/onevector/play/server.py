@@ -21,8 +21,8 @@ from onevector.errors import OnevectorError
 from onevector.play.models import MOST_CHARACTERS, Task
 from onevector.report.page import templates
 
-# Requests that may wait for the models at once. Curves have places of their own, so they never crowd out an answer.
-MOST_ANSWERS, MOST_CURVES = 96, 48
+# Requests that may wait for the models at once. Curves have as many places again, so they never crowd out an answer.
+MOST_WAITING = 96
 
 
 def create_app(tasks: dict[str, Task], host: str) -> flask.Flask:
@@ -30,7 +30,7 @@ def create_app(tasks: dict[str, Task], host: str) -> flask.Flask:
     app.config["MAX_CONTENT_LENGTH"] = 100_000
     app.json.sort_keys = False  # type: ignore[attr-defined]
     pages = templates(jinja2.PackageLoader("onevector.play", "templates"))
-    answers, curves = threading.Semaphore(MOST_ANSWERS), threading.Semaphore(MOST_CURVES)
+    answers, curves = threading.Semaphore(MOST_WAITING), threading.Semaphore(MOST_WAITING)
     names = {"localhost", host.lower(), socket.gethostname().lower(), f"{socket.gethostname().lower()}.local"}
 
     @app.before_request
@@ -112,5 +112,5 @@ def serve(tasks: dict[str, Task], host: str, port: int, open_browser: bool) -> N
         webbrowser.open(address)
     torch.set_num_threads(1)
     logging.getLogger("waitress").setLevel(logging.ERROR)
-    limits = {"threads": MOST_ANSWERS + MOST_CURVES + 8, "connection_limit": 400, "max_request_body_size": 1_000_000}
+    limits = {"threads": 2 * MOST_WAITING + 8, "connection_limit": 400, "max_request_body_size": 1_000_000}
     waitress.serve(create_app(tasks, host), sockets=[listener], **limits)

@@ -42,7 +42,7 @@ function drawCurve(canvas, { words, kept }, unit, fed) {
     pen.fillText(`${100 * share}%`, left - 14, y(share));
   }
   pen.textAlign = "center";
-  words.forEach((count, i) => (words.length - i) % 2 && pen.fillText(count, x(count), bottom + 32));
+  words.forEach((count, i) => (words.length < 7 || (words.length - i) % 2) && pen.fillText(count, x(count), bottom + 32));
   pen.fillText(`${unit[0].toUpperCase()}${unit.slice(1)} fed in`, (left + right) / 2, bottom + 82);
   if (fed < most) line([[x(fed), top], [x(fed), bottom]], "#888", 2, [4, 6]);
   let legendLeft = left;
