@@ -100,8 +100,10 @@ class Contest:
 
     def transformer(self) -> Iterator[Row]:
         """Search needs models that end their sentences, so both train for a while first."""
-        self.eole.train("transformer", TRANSFORMER_STEPS, 0.0015, "Transformer")
-        self.ours.train("transformer", TRANSFORMER_STEPS, RECIPE, "Transformer")
+        with ThreadPoolExecutor() as pool:  # side by side, since this is not timed
+            theirs = pool.submit(self.eole.train, "transformer", TRANSFORMER_STEPS, 0.0015, "Transformer")
+            self.ours.train("transformer", TRANSFORMER_STEPS, RECIPE, "Transformer")
+            theirs.result()
         yield from self._searches("Transformer", "transformer", "transformer")
 
     def _searches(self, model: str, theirs: str, ours: str) -> Iterator[Row]:
