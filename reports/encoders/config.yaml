@@ -1,15 +1,21 @@
 data:
   path: generated
-  files:
+  task: translate
+  files: null
   source_lang: en
   target_lang: xx
-  hub_config:
-  columns:
-  max_pairs:
+  hub_config: null
+  columns: null
+  check: true
+  max_pairs: null
   max_ratio: 2.0
   joins: 0.0
-  length_unit:
-  tokenizer: {kind: words, size: 4000, character_coverage: 0.9999}
+  length_unit: null
+  tokenizer:
+    kind: words
+    size: 4000
+    character_coverage: 0.9999
+    keep_latin: true
   held_out:
     buckets: [10, 20, 30, 40, 50, 60]
     test: 200
@@ -18,24 +24,31 @@ data:
 model:
   width: 128
   embedding: 48
-  encoder: {name: lstm}
-  memory: {name: full}
+  encoder:
+    name: lstm
+  summary_size: null
+  memory:
+    name: full
   attention: none
-  attention_size:
+  attention_size: null
   position_prior: true
   input_feeding: false
   decoder: lstm
-  decoder_size:
+  decoder_size: null
   decoder_init: uniform
-  maxout:
+  maxout: null
   dropout: 0.0
 train:
   steps: 2500
   batch_tokens: 600
-  batch_sentences:
+  batch_sentences: null
   max_length: 80
-  curriculum: {start: 10, until: 0.85, short_bias: 1.0}
-  sampled_softmax:
+  curriculum:
+    start: 10
+    until: 0.85
+    short_bias: 1.0
+  even_lengths: false
+  sampled_softmax: null
   optimizer: adamw
   learning_rate: 0.003
   warmup_steps: 50
@@ -43,63 +56,99 @@ train:
   weight_decay: 0.01
   clip_norm: 1.0
   validate_every: 250
-  init_from:
+  init_from: null
   accelerator: auto
   precision: auto
   fast_path: true
   devices: 1
   num_nodes: 1
-  workers:
-  threads:
+  workers: null
+  threads: null
   checkpoint_seconds: 60.0
   timeout_seconds: 600.0
 models:
   lstm: {}
-  attention: {attention: dot}
+  attention:
+    attention: dot
   gru:
-    encoder: {name: gru}
+    encoder:
+      name: gru
   lstm-reversed:
-    encoder: {name: lstm, directions: 1, reverse: true}
+    encoder:
+      name: lstm
+      directions: 1
+      reverse: true
   transformer:
-    encoder: {name: transformer}
+    encoder:
+      name: transformer
   conv:
-    encoder: {name: conv}
+    encoder:
+      name: conv
   scan:
-    encoder: {name: scan}
+    encoder:
+      name: scan
   mean:
-    encoder: {name: mean}
+    encoder:
+      name: mean
 evaluate:
   buckets: [10, 20, 30, 40, 50, 60]
   short: [1, 20]
   long: [41, 60]
   resamples: 1000
-  tokenize:
+  tokenize: null
   split: test
   beam: 5
   length_penalty: 1.0
   batch_size: 64
   approximate: false
   known_words: false
-  examples:
+  examples: null
   other_tests: {}
   systems: {}
 studies: []
-report: {title: 'Other encoders, the same bottleneck?', question: 'How much does each kind of encoder lose through
-    one vector, beside attention?', lead: null}
+report:
+  title: Other encoders, the same bottleneck?
+  question: How much does each kind of encoder lose through one vector, beside attention?
+  lead: null
 seeds: [1]
 provenance:
-  format: 2
-  versions: {python: 3.11.7, onevector: 0.1.0, torch: 2.13.0+cpu, lightning: 2.6.6, sentencepiece: 0.2.3, 
-      sacrebleu: 2.6.0, numpy: 2.4.6}
+  format: 3
+  command:
+  - encoders
+  versions:
+    python: 3.11.7
+    onevector: 0.1.0
+    torch: 2.13.0+cpu
+    lightning: 2.6.6
+    sentencepiece: 0.2.3
+    sacrebleu: 2.6.0
+    numpy: 2.4.6
   device: cpu
   precision: 32-true
+  working_folder: ../..
   data:
-    fingerprint: 5e5e8056d1d6f5db
+    fingerprint: def708b04eed4576
     splits:
-      train: {origin: the generated language, pairs: 98620, shortest: 5, median: 31, longest: 60}
-      validation: {origin: held out from train, pairs: 180, shortest: 5, median: 30, longest: 60}
-      test: {origin: held out from train, pairs: 1200, shortest: 5, median: 30, longest: 60}
+      train:
+        origin: the generated language
+        pairs: 98620
+        shortest: 5
+        median: 31
+        longest: 60
+      validation:
+        origin: held out from train
+        pairs: 180
+        shortest: 5
+        median: 30
+        longest: 60
+      test:
+        origin: held out from train
+        pairs: 1200
+        shortest: 5
+        median: 30
+        longest: 60
     joins: 0
-    dropped: {a source that is held out: 1380}
+    dropped:
+      a source that is held out: 1380
     reading: {}
     warnings: []
