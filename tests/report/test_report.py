@@ -86,6 +86,13 @@ def test_an_empty_bucket_is_a_gap_in_the_line():
     assert np.isnan(figure.axes[0].lines[0].get_ydata()).tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize(("ending", "notes"), [("", ["There are\nnone to keep"]), (" 1999", [])])
+def test_the_panel_of_names_says_when_there_are_none(ending, notes):
+    text, figure = [re.sub(r"\d", "x", reference).lower() + ending for reference in REFERENCES], Figure()
+    next(each for each in sections(summary((), text, text, a=[text])) if each.name == "faults").draw(figure)
+    assert [note.get_text() for axes in figure.axes for note in axes.texts] == notes
+
+
 def test_a_training_limit_is_marked_only_when_the_test_goes_past_it():
     results, figure = summary(a=[REFERENCES], b=[REFERENCES]), Figure()
     results.systems["a"].max_length, results.systems["b"].max_length = 40, 60

@@ -79,6 +79,8 @@ def _draw(results: Results, measures: list[str], figure: Figure) -> None:
         count, place = bucket_axis(axes, results), list(_MEASURES).index(title)
         for name, system, style in styled(results):
             (lines[name],) = axes.plot([_percentages(bucket)[place] for bucket in system.buckets[:count]], **style)
+        if all(np.isnan(line.get_ydata()).all() for line in lines.values()):
+            axes.text(0.5, 0.5, "There are\nnone to keep", ha="center", va="center", transform=axes.transAxes)
         top = max(110 if title == _LENGTH else 10 if title == "Repeated" else 100, axes.dataLim.y1)
         axes.set(
             title=title.replace("and numbers", "and\nnumbers") if columns == 2 else title,
