@@ -199,7 +199,8 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
         system.encoder, system.studies = name, study
     section = sections(results)[-1]
     assert section.conclusion == (
-        "lstm and gru read a token at a time, and lstm and gru need no more state for a longer input."
+        "Here the price is that lstm and gru read only one token at a time; "
+        "the gain is that lstm and gru need no more state for a longer input."
     )
     assert "fused kernel" in section.caption
 
