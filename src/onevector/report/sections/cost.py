@@ -68,10 +68,12 @@ def slope(study: Cost, value: Callable[[CostAtLength], float]) -> float | None:
 def _conclusion(studies: dict[str, Cost]) -> str:
     chained = [name for name, study in studies.items() if (slope(study, lambda row: row.depth) or 0) > 0.7]
     streaming = [name for name, study in studies.items() if study.streams]
-    price = f"the price is that {subject(chained, 'reads', 'read')} only one token at a time"
-    gain = f"the gain is that {subject(streaming, 'needs', 'need')} no more state for a longer input"
-    facts = "; ".join(fact for fact, names in ((price, chained), (gain, streaming)) if names)
-    return f"Here {facts}." if facts else "No encoder here reads a token at a time, or keeps a fixed state."
+    facts = []
+    if chained:
+        facts.append(f"the price is that {subject(chained, 'reads', 'read')} only one token at a time")
+    if streaming:
+        facts.append(f"the gain is that {subject(streaming, 'needs', 'need')} no more state for a longer input")
+    return f"Here {'; '.join(facts)}." if facts else "No encoder here reads a token at a time, or keeps a fixed state."
 
 
 def _draw(results: Results, figure: Figure) -> None:
