@@ -93,6 +93,12 @@ def test_the_panel_of_names_says_when_there_are_none(ending, notes):
     assert [note.get_text() for axes in figure.axes for note in axes.texts] == notes
 
 
+def test_other_empty_panels_do_not_get_the_note_on_names():
+    text, figure = ["good"] * 40, Figure()
+    next(each for each in sections(summary((), text, text, a=[text])) if each.name == "faults").draw(figure)
+    assert [axes.get_title() for axes in figure.axes if axes.texts] == ["Names and numbers kept"]
+
+
 def test_a_training_limit_is_marked_only_when_the_test_goes_past_it():
     results, figure = summary(a=[REFERENCES], b=[REFERENCES]), Figure()
     results.systems["a"].max_length, results.systems["b"].max_length = 40, 60

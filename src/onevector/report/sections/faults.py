@@ -16,13 +16,13 @@ from onevector.report.tables import Table
 from onevector.report.words import number
 
 FILES = ["faults", "length-ratio"]
-_LENGTH = "Output length"
+_NAMES, _LENGTH = "Names and numbers kept", "Output length"
 _MEASURES: dict[str, Callable[[Any], float | None]] = {
     "Missing at the start": lambda part: part.diagnosis and part.diagnosis.missing[0],
     "Missing in the middle": lambda part: part.diagnosis and part.diagnosis.missing[1],
     "Missing at the end": lambda part: part.diagnosis and part.diagnosis.missing[2],
     "Repeated": lambda part: part.diagnosis and part.diagnosis.repeated,
-    "Names and numbers kept": lambda part: part.diagnosis and part.diagnosis.names_kept,
+    _NAMES: lambda part: part.diagnosis and part.diagnosis.names_kept,
     _LENGTH: lambda part: part.length_ratio,
 }
 
@@ -79,7 +79,7 @@ def _draw(results: Results, measures: list[str], figure: Figure) -> None:
         count, place = bucket_axis(axes, results), list(_MEASURES).index(title)
         for name, system, style in styled(results):
             (lines[name],) = axes.plot([_percentages(bucket)[place] for bucket in system.buckets[:count]], **style)
-        if all(np.isnan(line.get_ydata()).all() for line in lines.values()):
+        if title == _NAMES and all(np.isnan(line.get_ydata()).all() for line in lines.values()):
             axes.text(0.5, 0.5, "There are\nnone to keep", ha="center", va="center", transform=axes.transAxes)
         top = max(110 if title == _LENGTH else 10 if title == "Repeated" else 100, axes.dataLim.y1)
         axes.set(
