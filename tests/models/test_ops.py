@@ -189,3 +189,34 @@ def test_tf32_is_off_for_a_search_on_cuda_and_then_restored():
         with torch.backends.cudnn.flags(enabled=False):  # as a user's encoder might
             assert not torch.backends.cudnn.enabled
     assert torch.backends.cudnn.rnn.fp32_precision == before and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
+def test_label_smoothing_is_torchs(fast):
+    model = small_model(attention="dot")
+    logits = model(BATCH.source, BATCH.decoder_input).flatten(0, 1)[BATCH.positions]
+    expected = nn.functional.cross_entropy(logits, BATCH.labels, reduction="sum", label_smoothing=0.2)
+    with ops.fast_path(fast):
+        found = model.loss(BATCH, 0.2)
+    assert_close(found, expected)
+    assert_close(
+        *(torch.autograd.grad(each, list(model.parameters())) for each in (found, expected)), atol=2e-4, rtol=1e-3
+    )
+
+
+def test_a_sampled_softmax_smooths_towards_the_whole_vocabulary():
+    """Where the unsampled tokens are all alike, a sample stands for them exactly."""
+    model, batch = small_model(attention="dot"), BATCH._replace(labels=BATCH.labels % 5)
+    model.target_table.weight.data[10:] = model.target_table.weight.data[9]
+    sampled = batch._replace(candidates=torch.arange(10), log_weights=torch.tensor([1.0] * 9 + [21]).log())
+    whole, part = (
+        torch.autograd.grad(model.loss(each, 0.2), model.decoder.readout.weight) for each in (batch, sampled)
+    )
+    assert_close(part, whole, atol=1e-4, rtol=1e-3)
+
+
+def test_the_transformer_encoders_dropout_acts_only_in_training():
+    for rate in (0, 0.5):
+        model = small_model(encoder={"name": "transformer", "dropout": rate})
+        assert torch.equal(*(model.encode(BATCH.source).states for _ in range(2)))
+        assert torch.equal(*(model.train().encode(BATCH.source).states for _ in range(2))) == (rate == 0)

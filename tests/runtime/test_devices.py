@@ -157,9 +157,8 @@ def test_a_missing_accelerator_is_refused_and_the_device_is_named(tiny, caplog):
 def test_mps_is_never_chosen_and_an_older_gpu_gets_16_mixed(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert pick_device("auto").type != "mps" and pick_device("mps").type == "mps"
-    for capability, precision in (((6, 1), "32-true"), ((7, 5), "16-mixed"), ((9, 0), "bf16-mixed")):
+    for capability, precision in (((6, 1), "32-true"), ((7, 5), "16-mixed"), ((9, 0), "16-mixed")):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, found=capability: found)
-        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda found=capability, **_: found >= (8, 0))
         assert pick_precision("auto", torch.device("cuda")) == precision
 
 

@@ -57,7 +57,7 @@ def test_the_trainer_adds_no_wait_to_a_step(tiny):
             if index in (2, 10):
                 torch.cuda.set_sync_debug_mode("error" if index == 2 else "default")
 
-    module, data = onevector.build(tiny, LEARNS, model="attention")
+    module, data = onevector.build(tiny, [*LEARNS, "train.fast_path=false"], model="attention")  # recording waits
     try:
         run_trainer(module, data, 12, [Watch()])
     finally:
@@ -90,11 +90,12 @@ def test_a_run_uses_the_gpu_and_its_model_opens_on_the_cpu(tiny):
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
-def test_mixed_precision_learns(precision, tiny):
+def test_mixed_precision_learns(precision, tiny, caplog):
     if precision == "bf16-mixed" and not torch.cuda.is_bf16_supported(including_emulation=False):
         pytest.skip("this GPU has no bfloat16")
     history = stage("run", tiny, *LEARNS, f"train.precision={precision}").systems["attention"].training[0].history
     assert history[-1]["validation_loss"] < 0.92 * history[0]["train_loss"]
+    assert "without CUDA graphs" not in caplog.text
 
 
 def test_neither_the_batch_size_nor_the_device_changes_a_translation(finished):

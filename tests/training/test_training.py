@@ -210,3 +210,12 @@ def test_the_2015_paper_runs_at_a_reduced_size():
     shapes = [(system.attention, system.max_length) for system in results.systems.values()]
     assert shapes == [("none", 30), ("additive", 30), ("none", 50), ("additive", 50)]
     assert all(0 < system.known_words.n < system.n for system in results.systems.values())
+
+
+def test_label_smoothing_changes_training_and_never_the_validation_loss(tiny, finished):
+    stage("train", tiny, ONE_MODEL, "train.label_smoothing=0.3")
+    assert weights_of("run")[ATTENTION] != weights_of(finished)[ATTENTION]
+    model, (_, data) = onevector.load(FOLDER).model, onevector.build(tiny)
+    batches = list(data.val_dataloader())
+    plain = sum(model.loss(batch).item() for batch in batches) / sum(len(batch.labels) for batch in batches)
+    assert checkpoints.newest(FOLDER).state.best_loss == pytest.approx(plain, rel=1e-5)

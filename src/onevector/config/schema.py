@@ -218,6 +218,7 @@ class TrainConfig(Settings):
     curriculum: CurriculumConfig | None = CurriculumConfig()
     even_lengths: bool = False
     sampled_softmax: SampledSoftmaxConfig | None = None
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     optimizer: Literal["adamw", "adadelta"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
     warmup_steps: NonNegativeInt = 150

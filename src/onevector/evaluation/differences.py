@@ -12,6 +12,7 @@ from onevector.storage.model_folder import Recipe, flat_settings
 
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
 _BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "data.tokenizer.keep_latin": False, "train.even_lengths": False}
+_BEFORE_THE_KEY_EXISTED |= {"train.label_smoothing": 0.0}
 
 
 def system_settings(system: System, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:

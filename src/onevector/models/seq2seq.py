@@ -94,14 +94,16 @@ class Seq2Seq(nn.Module):
             weight, bias = weight.index_select(0, candidates), bias.index_select(0, candidates) + log_weights
         return ops.linear(features, weight, bias)
 
-    def loss(self, batch: Batch[Tensor]) -> Tensor:
+    def loss(self, batch: Batch[Tensor], label_smoothing: float = 0.0) -> Tensor:
         """Cross-entropy summed over the batch's real target tokens; padding gets no logits."""
         features = self.decode(batch.source, batch.decoder_input).features
         features = features.flatten(0, 1).index_select(0, batch.positions)  # [tokens, output_size]
-        if batch.candidates is None:
-            return ops.cross_entropy(self.logits, features, batch.labels, len(self.output_bias), self.parameters())
-        sampled = partial(self.logits, candidates=batch.candidates, log_weights=batch.log_weights)
-        return ops.cross_entropy(sampled, features, batch.labels, len(batch.candidates), self.parameters())
+        logits, stands_for = self.logits, torch.ones_like(self.output_bias)
+        if batch.log_weights is not None:
+            logits = partial(self.logits, candidates=batch.candidates, log_weights=batch.log_weights)
+            stands_for = batch.log_weights.exp()
+        smoothing = ops.Smoothing(label_smoothing, stands_for / len(self.output_bias))
+        return ops.cross_entropy(logits, features, batch.labels, smoothing, self.parameters())
 
     def auxiliary_loss(self) -> Tensor | None:
         """What the parts add to the loss for the last batch, if anything."""

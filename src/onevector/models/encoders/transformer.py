@@ -1,7 +1,9 @@
 """Self-attention with rotary positions (Su et al. 2021), which have no length limit."""
 
+from typing import Annotated
+
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from onevector.models import ops
@@ -11,12 +13,13 @@ from onevector.models.positions import rotate
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int, heads: int, expansion: int):
+    def __init__(self, width: int, heads: int, expansion: int, dropout: float):
         super().__init__()
         self.heads = heads
         self.project = nn.Sequential(nn.LayerNorm(width), ops.Linear(width, 3 * width))
         self.merge = ops.Linear(width, width)
         self.feed_forward = feed_forward(width, expansion)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         # Turning the values too puts each token's place into the summary; without it, averaging
@@ -24,19 +27,25 @@ class _Block(nn.Module):
         turned = rotate(split_heads(self.project(x), 3 * self.heads), torch.arange(x.shape[1], device=x.device))
         queries, keys, values = turned.chunk(3, 1)  # each [batch, heads, source, width / heads]
         read = nn.functional.scaled_dot_product_attention(queries, keys, values, attn_mask=mask[:, None, None])
-        x = x + self.merge(join_heads(read))
-        return x + self.feed_forward(x)
+        x = x + self.dropout(self.merge(join_heads(read)))
+        return x + self.dropout(self.feed_forward(x))
 
 
 class Transformer(Encoder):
     def __init__(
-        self, input_size: int, width: int, layers: PositiveInt = 2, heads: PositiveInt = 4, expansion: PositiveInt = 2
+        self,
+        input_size: int,
+        width: int,
+        layers: PositiveInt = 2,
+        heads: PositiveInt = 4,
+        expansion: PositiveInt = 2,
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
     ):
         super().__init__()
         if width % (2 * heads):
             raise ValueError(f"the width must be a multiple of {2 * heads}, twice the number of heads")
         self.project = ops.Linear(input_size, width)
-        self.blocks = nn.ModuleList(_Block(width, heads, expansion) for _ in range(layers))
+        self.blocks = nn.ModuleList(_Block(width, heads, expansion, dropout) for _ in range(layers))
 
     def forward(self, x: Tensor, mask: Tensor) -> Encoded:
         states = self.project(x)

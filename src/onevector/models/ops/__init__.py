@@ -4,7 +4,7 @@ Only inside `with fast_path():`, and only on a CPU, do they take the fast one. d
 """
 
 from onevector.models.ops.linear import Linear, linear
-from onevector.models.ops.loss import cross_entropy
+from onevector.models.ops.loss import Smoothing, cross_entropy
 from onevector.models.ops.recurrence import recurrence
 from onevector.models.ops.rows import embedding, take_rows
 from onevector.models.ops.switch import fast_path
@@ -12,6 +12,7 @@ from onevector.models.ops.vocabulary import log_softmax, top_k
 
 __all__ = [
     "Linear",
+    "Smoothing",
     "cross_entropy",
     "embedding",
     "fast_path",
