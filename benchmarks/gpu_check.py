@@ -4,6 +4,8 @@ It runs from a source tree, with any Python that has the kit's libraries. Given 
 """
 
 import argparse
+import gc
+import logging
 import os
 import subprocess
 import sys
@@ -12,33 +14,41 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "src"))
+sys.path[:0] = str(ROOT / "src"), str(ROOT / "tests")
 
 import torch
 from eole_side import REPORT_EVERY
-from our_side import matmul_rate, timed_training
+from our_side import timed_training
 
 import onevector
 from onevector.config import loading
 from onevector.data.prepare import prepare
-from onevector.runtime.devices import computing, core_count, device_name, pick_device, pick_precision, tune_memory
-from onevector.runtime.progress import no_progress
+from onevector.runtime.devices import computing, core_count, device_name, now, pick_device, pick_precision, tune_memory
+from onevector.runtime.progress import log, no_progress
 from onevector.storage.files import discard_folder
+from onevector.training import cuda_graphs
 
 TIME_LIMIT = 570  # seconds; the tests come last, and get what is left
 TRAINING_SECONDS = 40  # for each model of the pair
-SMALLER = ["data.max_pairs=300000", "data.held_out.test=100", "data.held_out.validation=25", "studies=[]"]
+SMALLER = ["data.max_pairs=300000", "data.held_out.test=100", "data.held_out.validation=25"]
+SMALLER += ["studies=[]", "evaluate.other_tests={}"]
 # The same steps at sizes that a CPU can manage.
-REHEARSAL = ["model.width=256", "model.embedding=128", "train.batch_tokens=1000", "data.tokenizer.size=4000"]
-OTHER_DESIGNS = {
-    "LSTM with input feeding": ["model.input_feeding=true"],
-    "Transformer": ["model.encoder=transformer", "model.decoder=transformer", "model.width=512"],
+REHEARSAL = {"model.width": 64, "model.embedding": 64, "train.batch_tokens": 500, "train.precision": "32-true"}
+# The sizes at which docs/hardware.md gives Eole's speed.
+COMPARED = {"model.width": 512, "model.embedding": 512, "model.encoder.layers": 1, "train.batch_tokens": 8000}
+_LAYERS = "{name: transformer, layers: 3, heads: 8, expansion: 4}"
+DESIGNS = {
+    "europarl-gpu's attention model": {},
+    "LSTM with attention": COMPARED,
+    "LSTM with input feeding": COMPARED | {"model.input_feeding": True},
+    "Transformer, 3 + 3 layers": COMPARED | {"model.encoder": _LAYERS, "model.decoder": _LAYERS},
 }
+GPU_TESTS = ["tests/runtime/test_gpu.py", "tests/training/test_cuda_graphs.py"]
 
 
-def gpu_tests(log: Path, seconds: float) -> str:
-    command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", "tests/runtime/test_gpu.py"]
-    with log.open("w") as output:
+def gpu_tests(file: Path, seconds: float) -> str:
+    command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", "-m", "gpu", *GPU_TESTS]
+    with file.open("w") as output:
         try:
             status = subprocess.run(
                 command,
@@ -49,48 +59,82 @@ def gpu_tests(log: Path, seconds: float) -> str:
                 timeout=max(1, seconds),
             ).returncode
         except subprocess.TimeoutExpired:
-            return f"FAILED: out of time. {log.name} has those that ran"
-    summary = log.read_text().strip().splitlines()[-1].strip("= ")
-    return f"FAILED: {summary}. See {log.name}" if status else summary
+            return f"FAILED: out of time. {file.name} has those that ran"
+    summary = file.read_text().strip().splitlines()[-1].strip("= ")
+    return f"FAILED: {summary}. See {file.name}" if status else summary
 
 
-def speed_row(name: str, run: dict[str, float]) -> list[str]:
-    return [
-        f"{name}, {run['parameters'] / 1e6:.1f}M parameters",
-        f"{run['tokens_a_second']:,.0f} target tokens a second",
-    ]
+class Clock:
+    """It stands still while graphs are recorded, since a long run pays for that only once."""
+
+    def __init__(self, recorder: type[cuda_graphs.Recorder]):
+        self.recording, self.shapes, clock = 0.0, 0, self
+
+        class Timed(recorder):
+            def record(self, passes):
+                start = now()
+                replays = super().record(passes)
+                clock.recording, clock.shapes = clock.recording + now() - start, clock.shapes + 1
+                return replays
+
+        self.recorder = Timed
+
+    def __call__(self) -> float:
+        return now() - self.recording
 
 
 def measurements(settings: list[str], device: str, work: Path, seconds: float) -> Iterator[list[str]]:
-    def speed(*design: str) -> dict[str, float]:
-        """The better of two runs, since the first pays for warming up."""
-        steps = f"train.steps={(6 if device == 'cuda' else 2) * REPORT_EVERY}", "train.curriculum=null"
-        system = loading.load(loading.find("europarl-gpu"), [*settings, *steps, *design]).models["attention"]
+    recorder, smaller = cuda_graphs.Recorder, {}
+    if device == "cpu":
+        from support.graphs import Rerun
+
+        recorder, smaller = Rerun, REHEARSAL
+
+    def overrides(design: dict) -> list[str]:
+        return [*settings, *(f"{key}={value}" for key, value in (design | smaller).items())]
+
+    def speed(design: dict, graphs: bool) -> tuple[float, str]:
+        steps = (10 if device == "cuda" else 2) * REPORT_EVERY
+        # Without dropout, the two paths should reach the same loss.
+        plain = {"train.steps": steps, "train.curriculum": "null", "model.dropout": 0, "train.fast_path": graphs}
+        system = loading.load(loading.find("europarl-gpu"), overrides(design | plain)).models["attention"]
+        clock = Clock(recorder)
+        cuda_graphs.Recorder = clock.recorder
+        if device == "cuda":
+            gc.collect()
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
         with computing(core_count()):
-            runs = [timed_training(system, prepared, work, "speed") for _ in range(2)]
-        return max(runs, key=lambda run: run["tokens_a_second"])
+            run = timed_training(system, prepared, work, "speed", clock)
+        facts = [f"{run['tokens_a_second']:,.0f} target tokens a second", f"validation loss {run['loss']:.4f}"]
+        facts.append(
+            f"peak memory {torch.cuda.max_memory_reserved() / 1e9:.1f} GB" if device == "cuda" else "no GPU memory"
+        )
+        if graphs:
+            facts.append(f"{clock.recording:.1f} s to record {clock.shapes} shapes")
+            # The check alone records two.
+            facts += ["FAILED: it trained without graphs, and the log says why"] * (clock.shapes <= 2)
+        return run["tokens_a_second"], ", ".join(facts)
 
-    experiment = loading.load(loading.find("europarl-gpu"), settings)
-    prepared = prepare(experiment.data, no_progress)
-    fast, peak = speed(), matmul_rate(device)
-    yield speed_row("LSTM with attention", fast)
-    yield [
-        "Share of the matrix-product rate",
-        f"{fast['operations_a_second'] / peak:.0%} of {peak / 1e12:,.2f} TFLOP/s",
-    ]
+    experiment = loading.load(loading.find("europarl-gpu"), overrides({}))
+    prepared, rates = prepare(experiment.data, no_progress), []
+    for name, design in DESIGNS.items():
+        for graphs in (False, True):
+            rate, facts = speed(design, graphs)
+            rates.append(rate)
+            yield [f"{name}, {'with' if graphs else 'without'} graphs", facts]
 
-    steps = max(2, round(seconds * fast["tokens_a_second"] / experiment.train.batch_tokens))
+    cuda_graphs.Recorder = recorder
+    steps = max(2, round(seconds * rates[0] / experiment.train.batch_tokens))
     schedule = [f"train.steps={steps}", f"train.validate_every={steps}", f"train.warmup_steps={steps // 10}"]
     discard_folder(work / "pair")
-    results = onevector.run("europarl-gpu", [*settings, *schedule, "train.workers=2"], out=work / "pair")
+    results = onevector.run("europarl-gpu", [*overrides({}), *schedule], out=work / "pair")
     for name, system in results["systems"].items():
         retention, took = system["retention"]["value"] or 0, system["training"][0]["seconds"]
         yield [
             f"{name}, {steps:,} steps beside the other model",
             f"{took:.0f} s, {system['bleu']:.1f} BLEU, retention {retention:.2f}",
         ]
-    for name, design in OTHER_DESIGNS.items():
-        yield speed_row(name, speed(*design))
 
 
 def main() -> None:
@@ -99,7 +143,10 @@ def main() -> None:
         "--data", default="Helsinki-NLP/europarl", help="Europarl en-fr: a Hub id, its files or a prepared folder"
     )
     parser.add_argument(
-        "--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the check at small sizes"
+        "--device",
+        choices=["cuda", "cpu"],
+        default="cuda",
+        help="cpu rehearses it at small sizes, with a stand-in for the graphs",
     )
     parser.add_argument(
         "--seconds", type=float, default=TRAINING_SECONDS, help="of training for each model, were it alone"
@@ -107,8 +154,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "benchmarks/work/gpu-check")
     arguments, start = parser.parse_args(), time.monotonic()
     tune_memory()
-    settings = [*SMALLER, *(REHEARSAL if arguments.device == "cpu" else [])]
-    settings += [f"data.path={arguments.data}", f"train.accelerator={arguments.device}"]
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    log.setLevel(logging.INFO)
+    settings = [*SMALLER, f"data.path={arguments.data}", f"train.accelerator={arguments.device}"]
     arguments.out.mkdir(parents=True, exist_ok=True)
     table = arguments.out / "table.md"
     table.write_text("| Measure | Result |\n|---|---|\n")

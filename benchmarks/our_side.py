@@ -51,14 +51,14 @@ def matmul_rate(device: str) -> float:
     return 2 * size**3 / min(seconds)
 
 
-def timed_training(system: System, prepared: Prepared, folder: Path, name: str) -> dict[str, float]:
+def timed_training(system: System, prepared: Prepared, folder: Path, name: str, clock=now) -> dict[str, float]:
     """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
     spec, steps = ModelSpec(system), system.train.steps
     job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared.folder)
     shutil.rmtree(job.folder, ignore_errors=True)
     job.lay_out()
     times = {}
-    job.train(lambda step, *_: times.update({step: now()} if step in (REPORT_EVERY, steps) else {}))
+    job.train(lambda step, *_: times.update({step: clock()} if step in (REPORT_EVERY, steps) else {}))
 
     index = prepared.split("train").index
     batches = [index[rows] for rows in BucketBatchSampler(index, system.train, job.seed).planned()]
@@ -69,7 +69,7 @@ def timed_training(system: System, prepared: Prepared, folder: Path, name: str) 
         "operations_a_second": _operations(pairs, system, len(prepared.tokenizer.target)) / seconds,
         "steps": steps,
         "seconds": outcome.seconds,
-        "parameters": outcome.parameters,
+        "loss": outcome.history[-1]["validation_loss"],
     }
 
 
