@@ -56,7 +56,7 @@ def timed_training(system: System, prepared: Prepared, folder: Path, name: str, 
     spec, steps = ModelSpec(system), system.train.steps
     job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared.folder)
     shutil.rmtree(job.folder, ignore_errors=True)
-    job.lay_out()
+    job.lay_out(DataConfig())
     times = {}
     job.train(lambda step, *_: times.update({step: clock()} if step in (REPORT_EVERY, steps) else {}))
 

@@ -46,6 +46,9 @@ def test_the_refusal_of_more_steps_says_how_to_go_on_from_the_weights(tiny, run_
     (setting,) = shlex.split(str(refused.value).rpartition(": ")[2])
     # On other data, whose own vocabulary would be another.
     more = "train.steps=2", "train.learning_rate=1e-9", "data.max_pairs=40", "studies=[path]", setting
+    with pytest.raises(OnevectorError, match="All 2 test sentences were trained on"):
+        stage("run", tiny, *more, out="longer")
+    more = *more, "data.max_pairs=1200"
     stage("run", tiny, *more, out="longer")
     old, new = (onevector.load(Path(out, "models/single-vector/seed-1")) for out in ("run", "longer"))
     torch.testing.assert_close(new.model.state_dict(), old.model.state_dict())
@@ -105,7 +108,7 @@ def test_an_export_writes_over_nothing_else_and_works_before_training(tiny):
         "reference.txt",
         "sentences.parquet",
     ]
-    with pytest.raises(OnevectorError, match="mine/source.txt is not from an export"):
+    with pytest.raises(OnevectorError, match="mine/source.txt is not as onevector wrote it"):
         export(Path("run"), write("mine/source.txt", "my own").parent)
 
 

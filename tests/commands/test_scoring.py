@@ -2,7 +2,6 @@ import codecs
 import shutil
 import subprocess
 import sys
-import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +81,6 @@ def test_text_reaches_sacrebleu_as_its_own_command_reads_it():
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text[:-1],
         lambda text: text + "\n\n",
-        lambda text: unicodedata.normalize("NFD", text),
     ],
 )
 @pytest.mark.parametrize("file", ["src", "ref", "a.out"])
@@ -91,6 +89,20 @@ def test_scores_do_not_depend_on_how_a_file_was_saved(file, save, tmp_path):
     clean = score(text, text, a=text)
     write(file, save(lines(text)))
     assert onevector.score("src", "ref", {"a": "a.out"}) == clean
+
+
+@pytest.mark.parametrize(
+    ("reference", "output"),
+    [
+        ("L'été a été très chaud.", "L'e\u0301te\u0301 a été très chaud."),
+        ("वह \u095bरूर कल घर आया", "वह ज\u093cरूर कल घर आया"),
+    ],
+)
+def test_letters_that_are_spelled_in_two_ways_score_as_in_sacrebleu_with_a_warning(reference, output):
+    results = score(["one"], [reference], a=[output])
+    assert results["systems"]["a"]["bleu"] == pytest.approx(sacrebleu.corpus_bleu([output], [[reference]]).score)
+    assert results["systems"]["a"]["bleu"] < 90 and "spell the same letters differently" in results["warnings"][0]
+    assert not score(["one"], [output], a=[output])["warnings"]
 
 
 def test_an_empty_last_output_is_a_translation_and_a_missing_one_is_an_error():

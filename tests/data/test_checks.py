@@ -167,7 +167,7 @@ def test_an_archive_cannot_write_outside_its_folder():
 
 def test_an_unprintable_rare_character_is_named_by_its_code_point():
     write_pairs("corpus/train", [*generate(400), ("the king\u200b", "lo rego")])
-    assert "such as U+200B." in prepared("corpus").manifest["warnings"][-1]
+    assert "such as U+200B." in prepared("corpus", tokenizer={"byte_fallback": False}).manifest["warnings"][-1]
 
 
 @pytest.mark.parametrize(

@@ -220,9 +220,9 @@ def test_words_keep_their_vowel_signs_and_an_older_vocabulary_keeps_its_rule():
 def test_rare_characters_are_counted_and_can_be_kept():
     write_pairs("corpus/train", [*MANY, ("the king", "Ä 7")])
     write_pairs("corpus/test", [("a queen", "Ä"), ("a dog", "lo kano")])
-    (warning,) = prepared("corpus", tokenizer={"keep_latin": False}).manifest["warnings"]
-    assert "in 1 of 2 test references" in warning and "Ä" in warning and "character_coverage=1" in warning
-    covered = prepared("corpus", tokenizer={"character_coverage": 1, "keep_latin": False})
+    (warning,) = prepared("corpus", tokenizer={"keep_latin": False, "byte_fallback": False}).manifest["warnings"]
+    assert "in 1 of 2 test references" in warning and "Ä" in warning and "byte_fallback=true" in warning
+    covered = prepared("corpus", tokenizer={"keep_latin": False})
     assert not covered.manifest["warnings"] and UNKNOWN not in covered.tokenizer.target.encode(["Ä 7"])[0]
 
 

@@ -67,7 +67,7 @@ def test_drops_are_counted_printed_and_stored_and_spare_the_test_set(tiny, caplo
     odd = [("", "vide"), ("x" * 3_000_000, "long"), ("one", "un " * 60)]
     write_pairs("corpus/train", PAIRS[:100] + odd)
     write_pairs("corpus/dev", PAIRS[100:110])
-    write_pairs("corpus/test", [odd[0], odd[2], ("word " * 200, "mot")])
+    write_pairs("corpus/test", [odd[0], ("two", odd[2][1]), ("word " * 200, "mot")])
     stage("prepare", tiny, "data.path=corpus", "data.target_lang=fr")
     config = Path("run/config.yaml").read_text()
     for reason in ("an empty side", "over 10,000 characters", "sides of very unequal length"):
@@ -93,16 +93,17 @@ def test_a_filter_that_empties_the_data_gives_the_counts(tiny):
         stage("run", tiny, "data.path=corpus", "data.target_lang=fr", "train.max_length=50")
 
 
-def test_a_slipped_line_and_a_leak_are_warned_of():
+def test_a_slipped_line_is_warned_of_and_a_leak_is_dropped():
     pairs = list(generate(1500))
     write_pairs("clean/train", pairs)
     assert prepared("clean", **SMALL).manifest["warnings"] == []
     slipped = [(pairs[i][0], pairs[i + (i >= 500)][1]) for i in range(1499)]
     write_pairs("corpus/train", slipped)
     write_pairs("corpus/test", [("a new sentence", "une phrase"), pairs[7]])
-    misaligned, leak = prepared("corpus", **SMALL).manifest["warnings"]
+    manifest = prepared("corpus", **SMALL).manifest
+    (misaligned,) = manifest["warnings"]
     assert "misaligned: from about pair 501" in misaligned
-    assert "1 of 2 test sentences also occur in training (the first is pair 2)" in leak
+    assert manifest["dropped"]["a source that is in the test or validation split"] == 1
 
 
 def test_the_cache_follows_content_and_settings_and_repairs_itself(caplog):
@@ -171,5 +172,15 @@ def test_latin_letters_and_punctuation_are_kept_though_the_corpus_lacks_them():
     text = "“Zürich’s Łódź” — 5 € & ß; Ñ, Œ? @#[ș]…"
     vocabulary = prepared("corpus").tokenizer.source
     assert vocabulary.decode(vocabulary.encode([text])[0]) == text
-    assert "ü" in "".join(prepared("corpus", tokenizer={"keep_latin": False}).tokenizer.source.unknown([text]))
+    assert "ü" in "".join(
+        prepared("corpus", tokenizer={"keep_latin": False, "byte_fallback": False}).tokenizer.source.unknown([text])
+    )
     assert len(prepared("corpus", tokenizer={"size": 32}).tokenizer.source) == 32
+
+
+def test_a_new_vocabulary_loses_no_character_and_no_byte_breaks_a_line():
+    write_pairs("corpus/train", PAIRS)
+    vocabulary, text = prepared("corpus", tokenizer={"size": 400}).tokenizer.target, "Noël [ж] 猫 🐈 x\u200by"
+    (ids,) = vocabulary.encode([text])
+    assert vocabulary.decode(ids) == "".join(vocabulary.tokens(ids)).strip() == text and len(vocabulary) <= 400
+    assert len(vocabulary.decode(range(4, 260)).splitlines()) == 1

@@ -13,7 +13,7 @@ from onevector.data.sources.generated import generate
 
 def test_a_run_leaves_the_documented_files(finished):
     results = read_results(finished)
-    assert results["format"] == 3 and results["signature"].startswith("nrefs:1")
+    assert results["format"] == 4 and results["signature"].startswith("nrefs:1")
     first, *_, last = results["systems"]["attention"]["buckets"]
     assert {"lo", "hi", "n", "bleu", "ci", "chrf", "length_ratio"} < first.keys()
     assert (first["lo"], first["hi"], first["n"], last["hi"], last["bleu"]) == (1, 10, 8, None, None)

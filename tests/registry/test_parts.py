@@ -37,6 +37,8 @@ def test_sound_parts_pass_every_check(kind, name):
         ("MixesQueries", ["later tokens", "step equals forward"], "copy the answer"),
         ("IgnoresSteps", ["step equals forward"], "positions from `steps`"),
         ("SeesAhead", ["later tokens", "step equals forward"], "causal mask"),
+        ("PeeksInTraining", ["later tokens"], "copy the answer"),
+        ("ClaimsFixed", ["shapes"], "most_slots is 4, but it uses 7 slots"),
         ("ForgetsItsState", ["step equals forward"], "in the state"),
         ("NeedsAttention", ["attention off"], "source.summary"),
     ],
@@ -104,3 +106,22 @@ def test_a_model_that_was_changed_by_hand_is_not_saved_as_if_it_were_the_configs
     trainer.save_checkpoint("swapped.ckpt")
     with pytest.raises(OnevectorError, match="checkpoint does not fit"):
         onevector.TranslationModule.load_from_checkpoint("swapped.ckpt")
+
+
+def test_options_are_checked_when_annotations_are_postponed():
+    code = (ROOT / "examples/slots.py").read_text().replace("kernel: int = 5", "kernel: int = 5, other: Unknown = 0")
+    write("late.py", code.replace("import torch\n", "from __future__ import annotations\nimport torch\n", 1))
+    assert component("late.py:Slots", kernel="3", other=1).build(4, 4).read.kernel_size == (3,)
+    with pytest.raises(OnevectorError, match="Option 'kernel' of the encoder late.py:Slots is 'wide'"):
+        component("late.py:Slots", kernel="wide").build(4, 4)
+
+
+def test_what_a_part_prints_in_a_worker_is_shown(tiny, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    code = (ROOT / "examples/slots.py").read_text()
+    write(
+        "loud.py",
+        code.replace("        real =", "        self.training and x.shape[1] > 1 and print('HELLO')\n        real ="),
+    )
+    shown = cli("train", tiny, "model.encoder=loud.py:Slots", "train.workers=2", "train.steps=2")
+    assert (shown.stdout + shown.stderr).count(b"HELLO") >= 4 and shown.returncode == 0

@@ -100,7 +100,9 @@ def test_every_study_runs(name, tiny, finished, monkeypatch):
     data = experiment.data.model_copy(
         update={"held_out": experiment.data.held_out.model_copy(update={"buckets": [80]})}
     )
-    context = StudyContext(model, ModelMetadata.read(folder).recipe, {}, prepared, data, experiment.evaluate)
+    context = StudyContext(
+        model, ModelMetadata.read(folder).recipe, {}, prepared, data, experiment.evaluate, prepared.sentences("test")
+    )
     with SimulatedCuda():
         model.model.to(CUDA)
         found = studies.run(name, context)

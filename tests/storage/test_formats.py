@@ -111,5 +111,5 @@ def test_the_config_that_a_user_wrote_does_not_go_stale_over_new_defaults(caplog
     written = Path("run/config.yaml").read_text().partition("provenance:")[0]
     shutil.rmtree("cache")
     for _ in range(2):
-        stage("run", write("mine.yaml", re.sub(r" *keep_latin: \w+\n", "", written)))
+        stage("run", write("mine.yaml", re.sub(r" *(keep_latin|byte_fallback|drop_overlap): \w+\n", "", written)))
     assert caplog.text.count("Already trained") == 2

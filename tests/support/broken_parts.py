@@ -149,3 +149,12 @@ class ForgetsItsState(LSTMDecoder):
 class NeedsAttention(LSTMDecoder):
     def prepare(self, source):
         return super().prepare(source if source.memory else source._replace(summary=0 * source.summary))
+
+
+class ClaimsFixed(Full):
+    most_slots = 4
+
+
+class PeeksInTraining(LSTMDecoder):
+    def forward(self, tokens, source):
+        return super().forward(tokens + self.training * tokens.roll(-1, 1), source)

@@ -69,7 +69,7 @@ def test_callbacks_loggers_and_checkpoints_work_as_usual(tiny):
     )
     assert "width: 16" in Path("logs/hparams.yaml").read_text()
 
-    again = onevector.TranslationModule.load_from_checkpoint(best.best_model_path, weights_only=True)
+    again = onevector.TranslationModule.load_from_checkpoint(best.best_model_path, weights_only=True, trust_code=True)
     (scores,) = trainer(logger=False).validate(again, data, verbose=False)
     assert scores["val_loss"] == pytest.approx(best.best_model_score.item())
     again.save("saved")
@@ -112,3 +112,27 @@ def test_the_data_follows_the_vocabulary_of_a_checkpoint(tiny):
     _, data = onevector.build(tiny, pieces)
     assert data.validation_split.tokens.tolist() != its_data.validation_split.tokens.tolist()
     assert trainer(logger=False).validate(earlier, data) == trainer(logger=False).validate(earlier, its_data)
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("sprung", "w")
+
+
+def test_a_checkpoint_runs_code_only_when_it_is_trusted(tiny):
+    (fitted := trainer(max_steps=1, logger=False)).fit(*onevector.build(tiny))
+    fitted.save_checkpoint("plain.ckpt")
+    stored, load = torch.load("plain.ckpt"), onevector.TranslationModule.load_from_checkpoint
+    assert load("plain.ckpt").model.config.width == 16
+    write("trap.py", "open('sprung', 'w')")
+    settings = stored["hyper_parameters"]
+    for name in ("trap.py:Trap", "trap:Trap"):
+        named = settings | {"model": settings["model"] | {"encoder": name}, "trust_code": True}
+        torch.save(stored | {"hyper_parameters": named}, "named.ckpt")
+        with pytest.raises(OnevectorError, match="code from outside onevector.*trust_code=True"):
+            load("named.ckpt")
+    torch.save(stored | {"extra": Trap()}, "pickle.ckpt")
+    with pytest.raises(OnevectorError, match="may run code.*trust_code=True"):
+        load("pickle.ckpt")
+    torch.save(stored | {"hyper_parameters": settings | {"_instantiator": "trap.anything"}}, "instantiator.ckpt")
+    assert load("instantiator.ckpt") and not Path("sprung").exists()

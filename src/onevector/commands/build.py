@@ -5,7 +5,8 @@ from functools import partial
 from onevector.config.schema import Experiment
 from onevector.data.prepare import prepare
 from onevector.errors import OnevectorError
-from onevector.pipeline.models import ModelSpec, inherited_tokenizer
+from onevector.pipeline.models import ModelSpec
+from onevector.pipeline.parents import Parent
 from onevector.pipeline.prepare import read_inputs
 from onevector.runtime.progress import no_progress
 from onevector.training.datamodule import TranslationDataModule
@@ -15,9 +16,12 @@ from onevector.training.module import TranslationModule
 def module_and_data(experiment: Experiment, name: str, seed: int) -> tuple[TranslationModule, TranslationDataModule]:
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise OnevectorError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
-    specs = {name: ModelSpec(system) for name, system in experiment.models.items()}
+    specs = {
+        name: ModelSpec(system, Parent.read(system.train.init_from) if system.train.init_from else None)
+        for name, system in experiment.models.items()
+    }
     evaluate = experiment.evaluate.model_copy(update={"other_tests": {}, "systems": {}})  # nothing is scored here
-    prepared = read_inputs(experiment.data, evaluate, inherited_tokenizer(specs.values())).prepared
+    prepared = read_inputs(experiment.data, evaluate, specs.values()).prepared
     metadata = specs[name].metadata(seed, prepared, experiment.data)
     data = TranslationDataModule(prepared, metadata.recipe.train, seed)
     data.prepare_with = partial(prepare, experiment.data, no_progress)

@@ -20,12 +20,12 @@ from onevector.evaluation.counts import Counts, CountsBuilder, SystemCounts
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.sentence_stats import CHRF_COLUMNS, OUTPUT_LENGTH, REFERENCE_LENGTH, bleu, chrf
 from onevector.evaluation.texts import Text
+from onevector.pipeline.ownership import TABLE, OutFolder, origin, scoring
 from onevector.runtime.progress import log, no_progress
-from onevector.storage.files import read_json, write_files
+from onevector.storage.files import read_json
 from onevector.storage.model_outputs import stored_translations
 from onevector.storage.run_folder import CONFIG, COUNTS, finished_models, model_folder, outside_outputs
 
-_TABLE = "sentences.parquet"
 _SCORES = "bleu chrf length_ratio missing_start missing_middle missing_end repeated names_kept".split()  # noqa: SIM905
 _COLUMNS = pyarrow.schema(
     [("sentence", "int64"), ("length", "int64"), ("system", "string"), ("seed", "int64")]
@@ -74,14 +74,11 @@ def export(folder: Path, out: Path) -> list[Path]:
             rows.append(dict(zip(_COLUMNS.names, (i, length, name, seed, *text, *scores), strict=True)))
     table = io.BytesIO()
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows, _COLUMNS), table)
-    files = {out / name: "".join(f"{line}\n" for line in lines).encode() for name, lines in texts.items()}
-    files = {path: content for path, content in files.items() if path.resolve() not in keep}
-    files[out / _TABLE] = table.getvalue()
-    for path in () if _holds_an_export(out) else files:
-        if path.exists():
-            raise OnevectorError(f"{path} is not from an export, and would be written over. Choose another --out.")
-    write_files(files)
-    return list(files)
+    files = {name: "".join(f"{line}\n" for line in lines).encode() for name, lines in texts.items()}
+    files = {name: content for name, content in files.items() if (out / name).resolve() not in keep}
+    work = ["export", origin(folder, out), *scoring(builder.counts)]
+    OutFolder(out, work, scoring(builder.counts, builder.counts.systems)).write(files | {TABLE: table.getvalue()})
+    return [out / name for name in [*files, TABLE]]
 
 
 def _scores(system: SystemCounts) -> list[list[float | None]]:
@@ -91,13 +88,6 @@ def _scores(system: SystemCounts) -> list[list[float | None]]:
     ratios = rows[:, OUTPUT_LENGTH] / np.maximum(1, rows[:, REFERENCE_LENGTH])
     scores = np.column_stack([bleu(rows), list(map(chrf, rows)), ratios, faults.shares(system.faults[0])])
     return [[None if np.isnan(score) else score for score in row] for row in scores.tolist()]
-
-
-def _holds_an_export(folder: Path) -> bool:
-    try:
-        return b"onevector.format" in (pyarrow.parquet.read_schema(folder / _TABLE).metadata or {})
-    except (OSError, pyarrow.ArrowException):
-        return False
 
 
 def _models_outputs(run: Path, experiment: Experiment, prepared: Prepared) -> Outputs:

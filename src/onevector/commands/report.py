@@ -12,6 +12,7 @@ from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import FORMAT, Results
 from onevector.evaluation.summary import resummarise
 from onevector.pipeline import publish
+from onevector.pipeline.ownership import STORED, OutFolder, origin, scoring
 from onevector.report.page import report_files
 from onevector.storage.files import locked
 from onevector.storage.run_folder import CONFIG, COUNTS, RESULTS
@@ -38,8 +39,10 @@ def report(
         raise OnevectorError("Joined runs need a folder of their own. Name a new one with --out.")
     run, results = chosen_results(folders, given, systems)
     with locked(out):
-        publish.claim_for_scores(out, joined=True)
-        publish.publish(out, run.counts, results, run.examples, style=style)
+        work = ["report", origin(folders[0], out), *scoring(run.counts)]
+        publish.publish(
+            OutFolder(out, work, scoring(run.counts, results.systems)), run.counts, results, run.examples, style=style
+        )
     return results
 
 
@@ -50,7 +53,8 @@ def redraw(folder: Path, given: dict[str, Any], systems: Systems | None = None, 
         results, examples, files = load_results(folder), Examples.load(folder), {}
         config = (folder / CONFIG).read_bytes() if (folder / CONFIG).exists() else None
         rebucketed = score_settings(given, results.settings) != results.settings
-        if rebucketed or (results.format < FORMAT and (folder / COUNTS).exists()):
+        is_old = results.format < FORMAT or results.first.faults is None
+        if rebucketed or (is_old and (folder / COUNTS).exists()):
             results = chosen_results([folder], given, None)[1]
         if rebucketed:
             files[RESULTS] = results.to_bytes()
@@ -59,5 +63,5 @@ def redraw(folder: Path, given: dict[str, Any], systems: Systems | None = None, 
         if systems is not None:
             run, results = chosen_results([folder], given, systems)
             examples = run.examples
-        publish.swap_in(folder, files | report_files(results, examples, config, style))
+        OutFolder(folder).write(files | report_files(results, examples, config, style), keep=[CONFIG, *STORED])
     return results

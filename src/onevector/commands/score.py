@@ -15,10 +15,19 @@ from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.examples import Texts, chosen_examples
 from onevector.evaluation.results import Results
 from onevector.evaluation.summary import summarise
-from onevector.evaluation.texts import Given, Text, alignment_warnings, form_warnings, output_warnings
+from onevector.evaluation.texts import (
+    Given,
+    Text,
+    alignment_warnings,
+    form_warnings,
+    output_warnings,
+    reference_warnings,
+)
 from onevector.pipeline import publish
+from onevector.pipeline.ownership import STORED, OutFolder, scoring
 from onevector.runtime.progress import log
 from onevector.storage.files import locked
+from onevector.storage.run_folder import PAGE
 
 
 def score_settings(given: dict[str, Any], base: ScoreConfig) -> ScoreConfig:
@@ -61,16 +70,21 @@ def score_texts(
     systems = {name: Text.read(lines, f"the system {name}") for name, lines in outputs.items()}
     for text in [sources, *references, *systems.values()]:
         text.fit_to(longest)
+    if not any(text.filled for text in references):
+        raise OnevectorError(f"{references[0].name} is empty. Put one reference on each line.")
 
-    warnings = [
-        warning for text in references for warning in alignment_warnings(sources, text, False) + form_warnings(text)
-    ]
+    warnings = []
+    for text in references:
+        warnings += alignment_warnings(sources, text, False) + form_warnings(text) + reference_warnings(sources, text)
     warnings += [warning for text in systems.values() for warning in output_warnings(text, references[0])]
     for warning in dict.fromkeys(warnings):
         log.warning(warning)
     unit = unit or default_unit(sources.lines)
     tokenize = settings.tokenize or default_bleu_tokenizer(references[0].lines)
     builder = CountsBuilder(sources.lines, [text.lines for text in references], unit, tokenize)
+    work = ["score", *scoring(builder.counts, systems)]
+    if out:
+        OutFolder(out, work).claim([*STORED, PAGE])
     for name, text in systems.items():
         builder.add(name, [text.lines])
     results, lengths = summarise(builder.counts, settings), builder.counts.lengths
@@ -78,10 +92,9 @@ def score_texts(
     results.about, results.warnings = {"Data": f"{names}: {len(lengths):,} sentences"}, list(dict.fromkeys(warnings))
     if out:
         with locked(out):
-            publish.claim_for_scores(out)
             lines = {name: text.lines for name, text in systems.items()}
             texts = Texts(sources=sources.lines, references=[text.lines for text in references], outputs=lines)
             examples = chosen_examples(texts, builder.counts, results)
             examples.texts = texts
-            publish.publish(out, builder.counts, results, examples)
+            publish.publish(OutFolder(out, work), builder.counts, results, examples)
     return results

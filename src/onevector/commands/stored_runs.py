@@ -13,6 +13,7 @@ from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.differences import differing_keys, identity, system_settings
 from onevector.evaluation.examples import Examples
+from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.results import Results
 from onevector.runtime.progress import log
 from onevector.storage.run_folder import CONFIG, finished_models
@@ -47,7 +48,12 @@ class StoredRun:
         results, counts = load_results(folder), Counts.load(folder)
         if (list(counts.systems), list(counts.other_tests)) != (list(results.systems), list(results.other_tests)):
             raise OnevectorError(f"The counts and results in {folder} disagree. Run `evaluate` or `score` again.")
-        return cls(folder, results, counts, Examples.load(folder))
+        examples = Examples.load(folder)
+        if results.first.faults is None and examples and examples.texts:  # the text allows what the counts do not
+            counter = FaultCounter(examples.texts.sources, examples.texts.references)
+            for name, lines in examples.texts.outputs.items():
+                counts.systems[name].faults = counter.count(lines)[None]
+        return cls(folder, results, counts, examples)
 
     def pick(self, systems: Systems) -> "StoredRun":
         """Only these systems, in this order."""
@@ -139,8 +145,7 @@ def _is_same_system(a: StoredRun, b: StoredRun, name: str) -> bool:
     rows = dict(zip(ours.seeds, ours.rows, strict=True))
     agree = all(np.array_equal(rows.get(seed, own), own) for seed, own in zip(theirs.seeds, theirs.rows, strict=True))
     has_digests = all("data.digest" in system.settings for system in described)
-    names_only = ("data.path",) if has_digests else ()  # the text counts, and not what its folder is called
-    if not (agree and all(system.settings for system in described)) or differing_keys(described, names_only):
+    if not (agree and all(system.settings for system in described)) or differing_keys(described):
         return False
     if not has_digests and set(ours.seeds) != set(theirs.seeds):
         log.warning(
@@ -184,6 +189,7 @@ def _add(joined: StoredRun, run: StoredRun) -> None:
 
 
 def _add_counts(counts: Counts, more: Counts) -> None:
+    counts.seen = counts.seen | more.seen
     for name, new in more.systems.items():
         known = counts.systems.setdefault(name, new)
         if fresh := [i for i, seed in enumerate(new.seeds) if seed not in known.seeds]:

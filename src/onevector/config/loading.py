@@ -14,14 +14,14 @@ from pydantic import ValidationError
 from onevector.config import tree as trees
 from onevector.config.components import KINDS, code_file, in_file
 from onevector.config.problems import first_problem
-from onevector.config.schema import GENERATED, HARDWARE_KEYS, Experiment, ScoreConfig
+from onevector.config.schema import GENERATED, HARDWARE_KEYS, LATER_SWITCHES, Experiment, ScoreConfig
 from onevector.config.tree import Tree, section
 from onevector.config.yaml_text import Document, as_yaml, read
 from onevector.errors import OnevectorError, suggest
 from onevector.runtime.progress import log
 from onevector.storage.files import check_format
 
-FORMAT = 3  # of the config.yaml that a run writes
+FORMAT = 4  # of the config.yaml that a run writes
 FILE = "config.yaml"
 _HEADLINE_PAIR = {"single-vector": {"attention": "none"}, "attention": {"attention": "dot"}}
 
@@ -65,7 +65,8 @@ def load(path: Path, overrides: Overrides = ()) -> Experiment:
     command = [path.stem] if path in bundled().values() else []
     if isinstance(provenance := tree.pop("provenance", None), dict):
         check_format(path, provenance.get("format"), FORMAT)
-        section(section(tree, "data"), "tokenizer").setdefault("keep_latin", False)  # before format 3
+        for parent, _, name in (key.rpartition(".") for key in LATER_SWITCHES):
+            (section(section(tree, "data"), parent) if parent else section(tree, "data")).setdefault(name, False)
         folders, command = _working_folders(path.parent, provenance), provenance.get("command") or []
     _anchor_paths(tree, folders, is_stored=bool(provenance))
     tree.setdefault("models", copy.deepcopy(_HEADLINE_PAIR))

@@ -90,6 +90,7 @@ class TokenizerConfig(Settings):
     size: int = Field(default=4000, ge=8, le=1_000_000)
     character_coverage: float = Field(default=0.9999, ge=0.98, le=1)
     keep_latin: bool = True
+    byte_fallback: bool = True
 
 
 class HeldOutConfig(Settings):
@@ -104,6 +105,10 @@ class FilesConfig(Settings):
     test: list[Part] = []
 
 
+# Under `data`. They are off for a run whose models were trained before they existed.
+LATER_SWITCHES = ("tokenizer.keep_latin", "tokenizer.byte_fallback", "drop_overlap")
+
+
 class DataConfig(Settings):
     path: PathText = GENERATED
     task: Literal["translate", "echo"] = "translate"
@@ -115,6 +120,7 @@ class DataConfig(Settings):
     check: bool = True
     max_pairs: PositiveInt | None = None
     max_ratio: Annotated[float, Field(gt=1)] | None = 2.0
+    drop_overlap: bool = True
     joins: Share = 0.0
     length_unit: LengthUnit | None = None
     tokenizer: TokenizerConfig = TokenizerConfig()
@@ -126,10 +132,6 @@ class DataConfig(Settings):
         if self.source_lang == self.target_lang and self.task != "echo":
             raise ValueError("source_lang and target_lang must differ. To repeat the source, set data.task=echo")
         return self
-
-    def without_latin(self) -> Self:
-        """As it was before `keep_latin`, for the sake of models that were trained then."""
-        return self.model_copy(update={"tokenizer": self.tokenizer.model_copy(update={"keep_latin": False})})
 
     @property
     def output_lang(self) -> str:

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from onevector.config.schema import DataConfig, LengthUnit
-from onevector.data.checks import SAMPLE, AlignmentCheck, leak_warnings
+from onevector.data.checks import SAMPLE, AlignmentCheck
 from onevector.data.joins import joined_pairs
 from onevector.data.languages import default_unit, length_of
 from onevector.data.predefined import read_predefined
@@ -54,7 +54,8 @@ class Encoding:
         selector = HeldOutSelector(self.data.held_out, [split for split in _HELD_OUT if split not in held_out])
         # The corpus is read once, into a file: it may be slow to read, and too large to hold.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=self.folder) as spool:
-            count = self._spool(streams["train"], spool, selector)
+            tested = {source_key(source) for source, _ in chain(*held_out.values()) if self.data.drop_overlap}
+            count = self._spool(streams["train"], spool, selector, tested)
             selected = selector.select()
             removed = {source_key(source) for source, _ in chain(*selected.values())}
             self._require_pairs(count and all(selected.values()), count)
@@ -68,10 +69,6 @@ class Encoding:
         index = np.fromfile(self.folder / "train.index", INDEX)
         self._require_pairs(len(index), count)
 
-        keys = np.memmap(self.folder / SOURCE_KEYS, "<u8", "r")
-        for split in held_out:
-            self.warnings += leak_warnings(split, held_out[split], keys)
-        del keys  # on Windows, a mapped file would hold its folder
         held_out |= selected
         self._warn_of_rare_characters(held_out["test"], tokenizer, learned)
         tokenizer.save(self.folder)
@@ -111,7 +108,7 @@ class Encoding:
         self.warnings += warnings
         return pairs
 
-    def _spool(self, stream: Stream, spool: IO[str], selector: HeldOutSelector) -> int:
+    def _spool(self, stream: Stream, spool: IO[str], selector: HeldOutSelector, tested: set[int]) -> int:
         count, check = 0, AlignmentCheck(stream.origin, may_be_equal=self.is_echo)
         for number, (source, target) in enumerate(stream.pairs):
             target = source if self.is_echo else target
@@ -122,6 +119,8 @@ class Encoding:
                 self.dropped[_TOO_LONG] += 1
             elif not all(pair := (tidy(source), tidy(target))):
                 self.dropped["an empty side"] += 1
+            elif tested and source_key(pair[0]) in tested:
+                self.dropped["a source that is in the test or validation split"] += 1
             else:
                 selector.offer(pair, length_of(pair[0], self.unit))
                 spool.write(f"{pair[0]}\t{pair[1]}\n")
@@ -164,8 +163,7 @@ class Encoding:
         if self.rare:
             affected = sum(UNKNOWN in ids for ids in tokenizer.target.encode([reference for _, reference in test]))
             named = " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c, _ in self.rare.most_common(10))
-            can_raise = learned and self.data.tokenizer.character_coverage < 1
-            remedy = " To keep them, set data.tokenizer.character_coverage=1." if can_raise else ""
+            remedy = " To keep them, set data.tokenizer.byte_fallback=true, with a size above 1,024." if learned else ""
             self.warnings.append(
                 f"The vocabulary lacks {len(self.rare):,} rare characters of the training text, such as {named}. They "
                 f"become {UNKNOWN_TEXT} in {self.rare.total():,} places, and in {affected:,} of {len(test):,} test "

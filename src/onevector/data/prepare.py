@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import GENERATED, DataConfig
+from onevector.config.schema import GENERATED, LATER_SWITCHES, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding
 from onevector.data.languages import default_unit
@@ -45,8 +45,9 @@ def _settings(data: DataConfig) -> dict[str, Any]:
         del settings["check"]
     if data.task == "translate":
         del settings["task"]
-    if not data.tokenizer.keep_latin:
-        del settings["tokenizer"]["keep_latin"]
+    for parent, _, name in (key.rpartition(".") for key in LATER_SWITCHES):
+        if not (section := settings.get(parent, settings))[name]:
+            del section[name]
     return settings
 
 
@@ -120,9 +121,12 @@ def _given_folder(folder: Path, data: DataConfig, tokenizer: Tokenizer | None) -
     prepared = _checked(folder, "Copy the prepared folder again.")
     if tokenizer and tokenizer.files() != prepared.tokenizer.files():
         raise OnevectorError(f"{folder} has another vocabulary than train.init_from. Run `prepare` with that key set.")
-    stored, asked = flatten(prepared.manifest.get("settings", {})), flatten(data.model_dump(mode="json"))
+    stored, asked = (
+        {"task": "translate"} | flatten(prepared.manifest.get("settings", {})),
+        flatten(data.model_dump(mode="json")),
+    )
     differences = {key: f"data.{key}={value}" for key, value in stored.items() if asked.get(key, value) != value}
-    if languages := [differences[key] for key in ("source_lang", "target_lang") if key in differences]:
+    if languages := [differences[key] for key in ("source_lang", "target_lang", "task") if key in differences]:
         raise OnevectorError(f"{folder} was prepared for other languages. Set {' '.join(languages)}.")
     if differences:
         prepared.manifest["warnings"].append(

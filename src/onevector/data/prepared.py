@@ -10,7 +10,7 @@ import numpy as np
 from onevector.config.schema import LengthUnit
 from onevector.data.languages import default_bleu_tokenizer, length_of
 from onevector.data.splits import source_key
-from onevector.data.tokenizer import Tokenizer
+from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.storage.files import DamagedFile, digest, read_json
 from onevector.storage.text import Pair
 
@@ -73,6 +73,9 @@ class Prepared:
         index = np.memmap(self.folder / f"{name}.index", INDEX, "r")
         tokens = np.memmap(self.folder / f"{name}.tokens", _token_type(self.tokenizer), "r")
         return Split(np.asarray(index), np.asarray(tokens))
+
+    def unknown_share(self) -> float:
+        return float((self.split("train").tokens[:1_000_000] == UNKNOWN).mean())
 
     def training_pair(self, row: int) -> Pair:
         split = self.split("train")

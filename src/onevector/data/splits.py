@@ -3,6 +3,9 @@
 import hashlib
 import heapq
 from bisect import bisect_left
+from collections.abc import Iterable
+
+import numpy as np
 
 from onevector.config.schema import HeldOutConfig
 from onevector.storage.text import Pair
@@ -13,6 +16,12 @@ _MOST_HELD_OUT = 0.25  # of a bucket, so that every tested length is also traine
 def source_key(source: str) -> int:
     """Equal for sentences that differ only in case."""
     return int.from_bytes(hashlib.blake2b(source.casefold().encode(), digest_size=8).digest())
+
+
+def trained_on(sources: Iterable[str], keys: np.ndarray) -> np.ndarray:
+    """[sources] of bool. `keys` has the `source_key` of every training pair."""
+    own = np.array(list(map(source_key, sources)), np.uint64)
+    return np.any([np.isin(own, chunk) for chunk in np.array_split(keys, 1 + len(keys) // 1_000_000)], axis=0)
 
 
 class HeldOutSelector:

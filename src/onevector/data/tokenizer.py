@@ -1,5 +1,6 @@
 """Text to token ids and back: joint SentencePiece, or a shortlist of words for each language."""
 
+import codecs
 import io
 import re
 import string
@@ -22,6 +23,8 @@ PAD, UNKNOWN, START, END = range(4)
 UNKNOWN_TEXT = "\u2047"  # one token to sacreBLEU, and one that references do not contain
 _SPECIALS = ["<pad>", UNKNOWN_TEXT, "<s>", "</s>"]
 _JOINER = "\uffed"  # marks the side on which punctuation touches its neighbour
+_BYTES = 256
+_CONTROL = re.compile(r"[\0\t-\r\x1c-\x1e\x85\u2028\u2029]")  # these would break a line, or a file
 _WORD_OR_SYMBOL = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|.\p{M}*")
 
 # The commonest come first, since a small vocabulary has room for only some.
@@ -75,8 +78,14 @@ class Pieces(Vocabulary):
     @classmethod
     def learn(cls, sentences: Sequence[str], config: TokenizerConfig) -> "Pieces":
         model, size, characters = io.BytesIO(), config.size, len(set(chain(*sentences)))
-        required = LATIN[: max(0, size - len(_SPECIALS) - characters) // 2] if config.keep_latin else ""
-        extra: dict[str, Any] = {"required_chars": required} if required else {}  # even an empty one changes the file
+        room, coverage = size - len(_SPECIALS) - characters, config.character_coverage
+        extra: dict[str, Any] = {}  # even an option that is off changes the file
+        if config.byte_fallback and (room > _BYTES or size > 4 * _BYTES):
+            extra["byte_fallback"], room = True, room - _BYTES  # a character that has no piece is spelled in bytes
+        elif config.byte_fallback and room > 0:
+            coverage = 1  # a tiny vocabulary has no room for bytes
+        required = LATIN[: max(0, room) // 2] if config.keep_latin else ""
+        extra |= {"required_chars": required} if required else {}
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=chain(sentences, required),  # it aborts on a required character that it has not seen
@@ -84,7 +93,7 @@ class Pieces(Vocabulary):
                 model_type="bpe",
                 vocab_size=size,
                 hard_vocab_limit=False,  # a small text gets the size that it allows
-                character_coverage=config.character_coverage,
+                character_coverage=coverage,
                 normalization_rule_name="identity",  # outputs must be able to match raw references
                 max_sentence_length=40_000,
                 pad_id=PAD,
@@ -109,14 +118,20 @@ class Pieces(Vocabulary):
         return self._processor.encode(sentences)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._processor.decode(list(ids))
+        return _CONTROL.sub(" ", self._processor.decode(list(ids)))  # a model may write any byte
 
     def split(self, sentence: str) -> list[str]:
         return self._processor.encode(sentence, out_type=str)
 
     def tokens(self, ids: Sequence[int]) -> list[str]:
         shown = {UNKNOWN: UNKNOWN_TEXT, END: f" {_SPECIALS[END]}"}
-        return [shown.get(i) or self._processor.id_to_piece(i).replace("\u2581", " ") for i in ids]
+        characters = codecs.getincrementaldecoder("utf-8")("replace")  # each shows on the last of its bytes
+
+        def text(token: int) -> str:
+            piece = self._processor.id_to_piece(token)
+            return characters.decode(bytes.fromhex(piece[3:5])) if self._processor.is_byte(token) else piece
+
+        return [shown.get(token) or text(token).replace("\u2581", " ") for token in ids]
 
 
 class Words(Vocabulary):

@@ -19,8 +19,9 @@ from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.sentence_stats import REFERENCE_LENGTH, SentenceStats
 from onevector.storage.files import DamagedFile, check_format, digest
 from onevector.storage.run_folder import COUNTS
+from onevector.storage.text import tidy
 
-FORMAT = 3
+FORMAT = 4
 _ARRAYS = ("rows", "floor", "sizes", "faults")
 
 
@@ -30,14 +31,13 @@ class SystemCounts:
     seeds: list[int] = field(default_factory=list)  # empty for outputs that were not trained here
     floor: np.ndarray | None = None  # [seeds, sentences, BLEU's columns]  with another sentence's output
     sizes: np.ndarray | None = None  # [seeds, sentences, 3]               source tokens, slots, numbers readable
-    faults: np.ndarray | None = None  # [seeds, sentences, 10]              as faults.py counts them
+    faults: np.ndarray | None = None  # [seeds, sentences, columns]       as faults.py counts them
 
     def with_seeds(self, other: "SystemCounts", chosen: list[int]) -> "SystemCounts":
         """With the other's seeds at these places too."""
         pairs = {key: (getattr(self, key), getattr(other, key)) for key in _ARRAYS}
-        arrays = {
-            key: np.concatenate([a, b[chosen]]) for key, (a, b) in pairs.items() if a is not None and b is not None
-        }
+        alike = {key: (a, b) for key, (a, b) in pairs.items() if np.ndim(a) and np.shape(a)[1:] == np.shape(b)[1:]}
+        arrays = {key: np.concatenate([a, b[chosen]]) for key, (a, b) in alike.items()}
         return SystemCounts(seeds=self.seeds + [other.seeds[i] for i in chosen], **arrays)
 
 
@@ -47,13 +47,23 @@ class Counts:
     systems: dict[str, SystemCounts]
     unit: LengthUnit
     signatures: list[str]  # BLEU's and chrF's
-    test_set: str | None = None  # a digest of its text; format 1 has none
+    test_set: str | None  # a digest of its text; format 1 has none
+    blank: np.ndarray  # [sentences], True where every reference is empty
+    seen: np.ndarray  # [sentences], True where a model trained on the source
     other_tests: dict[str, "Counts"] = field(default_factory=dict)  # the same systems on other sentences
 
     @property
     def tokenize(self) -> str:
         """BLEU's tokenizer. Its signature may add the version of a word splitter."""
         return re.findall(r"\|tok:(\w+(?:-mecab)?)", self.signatures[0])[0]
+
+    def unseen(self) -> "Counts":
+        """Without the sentences that a model trained on."""
+        kept, systems = ~self.seen, {}
+        for name, system in self.systems.items():
+            arrays = {key: a[:, kept] for key in _ARRAYS if (a := getattr(system, key)) is not None}
+            systems[name] = replace(system, **arrays)
+        return replace(self, lengths=self.lengths[kept], systems=systems, blank=self.blank[kept], seen=self.seen[kept])
 
     def has_test_set_of(self, other: "Counts") -> bool:
         if self.test_set and other.test_set:
@@ -67,7 +77,7 @@ class Counts:
         for t, (title, test) in enumerate([("", self), *self.other_tests.items()]):
             seeds = {name: system.seeds for name, system in test.systems.items()}
             about["tests"].append({"name": title, "digest": test.test_set, "seeds": seeds})
-            arrays[f"lengths.{t}"] = test.lengths
+            arrays |= {f"lengths.{t}": test.lengths, f"blank.{t}": test.blank, f"seen.{t}": test.seen}
             for s, system in enumerate(test.systems.values()):
                 # A column at a time, which compresses better.
                 arrays |= {
@@ -98,9 +108,9 @@ def _since_format_2(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]
             name: SystemCounts(file[f"rows.{t}.{s}"], seeds, *(file.get(f"{key}.{t}.{s}") for key in _ARRAYS[1:]))
             for s, (name, seeds) in enumerate(test["seeds"].items())
         }
-        tests.append(
-            (test["name"], Counts(file[f"lengths.{t}"], systems, about["unit"], about["signatures"], test["digest"]))
-        )
+        marks = (file[f"blank.{t}"], file[f"seen.{t}"]) if about["format"] > 3 else _marks(systems)
+        counts = Counts(file[f"lengths.{t}"], systems, about["unit"], about["signatures"], test["digest"], *marks)
+        tests.append((test["name"], counts))
     return tests
 
 
@@ -109,21 +119,33 @@ def _format_1(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
     for t, title in enumerate(["", *about.get("other_tests", [])]):
         rows = zip(about["systems"], file[f"counts{t or ''}"], strict=True)
         systems = {name: SystemCounts(own, about["seeds"]) for name, own in rows}
-        tests.append((title, Counts(file[f"lengths{t or ''}"], systems, about["unit"], about["signatures"])))
+        tests.append(
+            (
+                title,
+                Counts(file[f"lengths{t or ''}"], systems, about["unit"], about["signatures"], None, *_marks(systems)),
+            )
+        )
     return tests
+
+
+def _marks(systems: dict[str, SystemCounts]) -> tuple[np.ndarray, np.ndarray]:
+    """`blank` and `seen`, which formats 1 to 3 did not store."""
+    blank = ~np.any([system.rows[0, :, REFERENCE_LENGTH] for system in systems.values()], axis=0)
+    return blank, np.zeros_like(blank)
 
 
 class CountsBuilder:
     """Counts systems' outputs on one test set."""
 
     def __init__(self, sources: Sequence[str], references: Sequence[Sequence[str]], unit: LengthUnit, tokenize: str):
-        self._stats = SentenceStats(references, tokenize)
-        self._faults = FaultCounter(sources, references[0], [row.tolist() for row in self._stats.words(references[0])])
+        self._stats, sources = SentenceStats(references, tokenize), list(map(tidy, sources))
+        self._faults = FaultCounter(sources, references)
         lengths = np.array([length_of(source, unit) for source in sources])
         self._strangers = _strangers(lengths, references[0])
         # Spacing aside, so that an exported test set is the same one.
         text = [[" ".join(line.split()) for line in lines] for lines in (sources, *references)]
-        self.counts = Counts(lengths, {}, unit, self._stats.signatures, digest(text))
+        blank = np.array([not any(lines) for lines in zip(*text[1:], strict=True)])
+        self.counts = Counts(lengths, {}, unit, self._stats.signatures, digest(text), blank, np.zeros_like(blank))
 
     def add(
         self, name: str, outputs: Sequence[Sequence[str]], capped: Sequence[Any] = (), seeds: Sequence[int] = ()
@@ -133,8 +155,7 @@ class CountsBuilder:
         system = SystemCounts(
             np.stack([self._stats.count(*seed) for seed in zip(outputs, flags, strict=True)]), list(seeds)
         )
-        words = ([row.tolist() for row in self._stats.words(own)] for own in outputs)
-        system.faults = np.stack(list(map(self._faults.count, outputs, words)))
+        system.faults = np.stack(list(map(self._faults.count, outputs)))
         if self._strangers:
             system.floor = np.stack([self._stats.bleu_columns([own[i] for i in self._strangers]) for own in outputs])
         self.counts.systems[name] = system

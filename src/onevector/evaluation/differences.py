@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import DataConfig, EvaluateConfig, System
+from onevector.config.schema import LATER_SWITCHES, DataConfig, EvaluateConfig, System
 from onevector.config.tree import flatten
 from onevector.evaluation.results import SystemScores
 from onevector.storage.files import digest
 from onevector.storage.model_folder import Recipe, flat_settings
 
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
-_BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "data.tokenizer.keep_latin": False, "train.even_lengths": False}
-_BEFORE_THE_KEY_EXISTED |= {"train.label_smoothing": 0.0}
+_BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "train.even_lengths": False, "train.label_smoothing": 0.0}
+_BEFORE_THE_KEY_EXISTED |= {f"data.{key}": False for key in LATER_SWITCHES}
 
 
 def system_settings(system: System, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:
@@ -36,6 +36,8 @@ def identity(recipe: Recipe) -> dict[str, str]:
 def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] = ()) -> list[str]:
     """`apart_from` holds the starts of keys to pass over. A key that needs attention counts only for models with it."""
     systems = [system for system in systems if system.settings]
+    if len(digests := {system.settings.get("data.digest") for system in systems}) == 1 and None not in digests:
+        apart_from += ("data.",)  # the same tokens, however they were asked for
     keys = dict.fromkeys(key for system in systems for key in system.settings if not key.startswith(apart_from))
 
     def values(key: str) -> set[str]:

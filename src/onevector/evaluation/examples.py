@@ -65,8 +65,9 @@ def chosen_examples(texts: Texts, counts: Counts, results: Results) -> Examples:
         source, reference = texts.sources[row], texts.references[0][row]
         return Example(length=counts.lengths[row], source=source, reference=reference, outputs=outputs)
 
-    inside = [bucket.holds(counts.lengths) & (counts.lengths > 0) for bucket in buckets_of(results.settings.buckets)]
-    long, worst = np.flatnonzero(results.first.retention.long.bounds.holds(counts.lengths)), {}
+    scored = (counts.lengths > 0) & ~counts.blank & ~counts.seen
+    inside = [bucket.holds(counts.lengths) & scored for bucket in buckets_of(results.settings.buckets)]
+    long, worst = np.flatnonzero(results.first.retention.long.bounds.holds(counts.lengths) & scored), {}
     for name, system in counts.systems.items():
         scores = [chrf(row) for row in system.rows[0, long]]
         worst[name] = [example(long[i], [name]) for i in np.argsort(scores, kind="stable")[:_WORST] if scores[i] < 100]

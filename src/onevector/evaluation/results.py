@@ -10,12 +10,12 @@ from onevector.evaluation.buckets import Bucket
 from onevector.storage.files import json_bytes, read_record
 from onevector.storage.run_folder import RESULTS
 
-FORMAT = 3
+FORMAT = 4
 WEAK = 5  # BLEU on short sentences, below which a model has barely learned to read its source
 FEWEST_FOR_RETENTION = 50  # sentences in each range: a ratio of two scores is noisier than either
 
 Interval = list[float] | None
-Fault = Literal["stops-early", "omits", "repeats"]
+Fault = Literal["stops-early", "omits", "repeats", "adds", "reorders", "garbles"]
 
 
 class Diagnosis(BaseModel):
@@ -116,7 +116,7 @@ class TrainedHere(BaseModel):
 
 
 class SystemScores(TrainedHere, Curve):
-    faults: list[Fault] | None = None  # that grow with length; None if the counts are from before format 3
+    faults: list[Fault] | None = None  # that grow with length; None if the counts are from before format 4
     seeds: dict[str, Curve] = {}  # each seed's own, when there are several
 
 
@@ -162,7 +162,11 @@ class Results(BaseModel):
     comparisons: list[Comparison]
     leaders: list[Lead | None] = []  # for each bucket, and then for all sentences
     leaders_without_attention: list[Lead | None] = []
-    other_tests: dict[str, "Results"] = {}
+    left_out: int = 0  # test sentences that are not scored, since a model trained on them
+    other_tests: dict[str, "Results"] = {}  # each scored whole
+    # Of another test set: how many of its sentences a model trained on, and its scores without them.
+    trained_on: int = 0
+    unseen: "Results | None" = None
 
     @property
     def first(self) -> SystemScores:
@@ -179,4 +183,8 @@ class Results(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Results":
         remedy = "Name the --out folder of a finished `run`, `evaluate` or `score`."
-        return read_record(cls, folder / RESULTS, FORMAT, remedy)
+        results = read_record(cls, folder / RESULTS, FORMAT, remedy)
+        for test in [results, *results.other_tests.values()] if results.format < 4 else ():
+            for system in test.systems.values():
+                system.faults = None  # that rule found faults in good translations
+        return results

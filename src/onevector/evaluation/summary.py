@@ -35,8 +35,9 @@ _ALL = slice(None)
 class _Subset:
     """The sentences of one range, scored for every system and seed, as they are and resampled."""
 
-    def __init__(self, counts: Counts, bucket: Bucket, resamples: int):
-        self.counts, self.bucket, self.inside = counts, bucket, bucket.holds(counts.lengths)
+    def __init__(self, counts: Counts, bucket: Bucket, resamples: int, with_blank: bool = False):
+        self.counts, self.bucket = counts, bucket
+        self.inside = bucket.holds(counts.lengths) & (with_blank | ~counts.blank)
         self.resamples, self.seed = resamples, [bucket.lo, bucket.hi or 0]
         self.size = int(self.inside.sum())
         self.mean_length = counts.lengths[self.inside].sum() / max(1, self.size)
@@ -82,10 +83,10 @@ class _Subset:
     def difference(self, name: str, other: str) -> Difference:
         return _difference(self.bleu(name) - self.bleu(other), self.size >= THIN)
 
-    def fault_shares(self, rows: np.ndarray) -> np.ndarray:
-        """[seeds, sentences, columns] -> [1 + resamples, shares]."""
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        """[seeds, sentences, columns] -> [1 + resamples, columns]."""
         rows = rows[:, self.inside].sum(0)
-        return faults.shares(np.vstack([rows.sum(0), resampled_sums(rows, self.resamples, self.seed)]))
+        return np.vstack([rows.sum(0), resampled_sums(rows, self.resamples, self.seed)])
 
     def lead(self, names: Collection[str]) -> Lead | None:
         if not self.size or len(names) < 2:
@@ -122,10 +123,13 @@ def _halving(buckets: list[_Subset], name: str, seeds: slice) -> Halving:
 class _Summary:
     def __init__(self, counts: Counts, settings: ScoreConfig):
         self.counts = counts
-        ranges = [Bucket(1, None), *retention_ranges(counts.lengths, settings.short, settings.long)]
-        self.whole, self.short, self.long, *self.buckets = (
-            _Subset(counts, bucket, settings.resamples) for bucket in [*ranges, *buckets_of(settings.buckets)]
+        ranges = retention_ranges(counts.lengths[~counts.blank], settings.short, settings.long)
+        self.judged, self.short, self.long, *self.buckets = (
+            _Subset(counts, bucket, settings.resamples)
+            for bucket in [Bucket(1, None), *ranges, *buckets_of(settings.buckets)]
         )
+        # An empty reference counts in the overall scores, as it does in sacreBLEU's, and in nothing else.
+        self.whole = _Subset(counts, Bucket(1, None), settings.resamples, True) if counts.blank.any() else self.judged
 
     def _seeds(self, name: str) -> dict[str, slice]:
         return {str(seed): slice(i, i + 1) for i, seed in enumerate(self.counts.systems[name].seeds)}
@@ -148,14 +152,15 @@ class _Summary:
         seeds = self._seeds(name)
         each = {seed: Curve(**self._curve(name, only)) for seed, only in seeds.items() if len(seeds) > 1}
         system = SystemScores(**self._curve(name, _ALL), seeds=each)
-        system.faults = self._faults(self.counts.systems[name].faults, system.retention)
+        system.faults = self._faults(self.counts.systems[name].faults)
         return system
 
-    def _faults(self, rows: np.ndarray | None, retention: Retention) -> list[Fault] | None:
-        if rows is None or min(self.short.size, self.long.size) < THIN:
-            return None if rows is None else []
-        shortening = min(1, retention.short.length_ratio or 0) - (retention.long.length_ratio or 0)
-        return faults.growing_faults(self.short.fault_shares(rows), self.long.fault_shares(rows), shortening)
+    def _faults(self, rows: np.ndarray | None) -> list[Fault] | None:
+        if rows is None or rows.shape[-1] < faults.SIGNS.stop:  # counted before format 4
+            return None
+        if min(self.short.size, self.long.size) < THIN:
+            return []
+        return faults.growing_faults(self.short.sums(rows), self.long.sums(rows))
 
     def _withheld(self, *picks: Pick) -> str | None:
         reasons = []
@@ -181,7 +186,7 @@ class _Summary:
         return Comparison(
             system=name,
             baseline=baseline,
-            bleu=self.whole.difference(name, baseline),
+            bleu=self.judged.difference(name, baseline),
             buckets=[bucket.difference(name, baseline) for bucket in self.buckets],
             short=self.short.difference(name, baseline),
             long=self.long.difference(name, baseline),
@@ -196,9 +201,21 @@ class _Summary:
 
 
 def summarise(counts: Counts, settings: ScoreConfig) -> Results:
+    """Sentences that a model trained on are left out. Another test set is also scored whole, as papers score it."""
+    results = _summarise(counts.unseen(), settings)
+    results.left_out = int(counts.seen.sum())
+    for name, other in counts.other_tests.items():
+        test = results.other_tests[name] = _summarise(other, settings)
+        test.trained_on = int(other.seen.sum())
+        if test.trained_on and not (other.seen | other.blank).all():
+            test.unseen = _summarise(other.unseen(), settings)
+    return results
+
+
+def _summarise(counts: Counts, settings: ScoreConfig) -> Results:
     """Every system is compared with the first."""
     summary, (first, *others) = _Summary(counts, settings), counts.systems
-    subsets = [*summary.buckets, summary.whole]
+    subsets = [*summary.buckets, summary.judged]
     no_slots = [name for name, own in counts.systems.items() if own.sizes is not None and not own.sizes[..., 1].any()]
     return Results(
         signature=counts.signatures[0],
@@ -209,7 +226,6 @@ def summarise(counts: Counts, settings: ScoreConfig) -> Results:
         comparisons=[summary.comparison(name, first) for name in others],
         leaders=[subset.lead(counts.systems) for subset in subsets],
         leaders_without_attention=[subset.lead(no_slots) for subset in subsets if 1 < len(no_slots) <= len(others)],
-        other_tests={name: summarise(other, settings) for name, other in counts.other_tests.items()},
     )
 
 

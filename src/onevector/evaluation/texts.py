@@ -2,15 +2,20 @@
 
 import os
 import re
-import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import is_normalized
+
+import regex
 
 from onevector.data.checks import SAMPLE, AlignmentCheck, doubt_about
 from onevector.data.languages import display_name, language_in, other_language
 from onevector.data.sources.text import read_sentences, unequal_lines
 from onevector.errors import OnevectorError
+from onevector.evaluation.faults import words_in
+from onevector.storage.text import tidy
 
 Given = str | os.PathLike[str] | Iterable[str]  # a file, or its lines
 
@@ -35,13 +40,13 @@ class Text:
 
     @classmethod
     def read(cls, given: Given, name: str = "") -> "Text":
-        """`name` is for a list, which has none of its own."""
+        """As it is, so that a score is sacreBLEU's. `name` is for a list, which has none of its own."""
         if isinstance(given, str | os.PathLike):
-            return cls(os.fspath(given), [line.rstrip() for line in read_sentences(Path(given))])
+            return cls(os.fspath(given), [line.rstrip() for line in read_sentences(Path(given), compose=False)])
         lines = list(given) if isinstance(given, Iterable) else [given]
         if not all(isinstance(line, str) for line in lines):
             raise OnevectorError(f"{name} must be a file or a list of strings, one for each sentence.")
-        return cls(name, [unicodedata.normalize("NFC", line).rstrip() for line in lines])
+        return cls(name, [line.rstrip() for line in lines])
 
     def refuse_columns(self) -> None:
         filled = [line for line in self.lines if line]
@@ -88,8 +93,42 @@ def form_warnings(text: Text) -> list[str]:
     return [f"{doubt} Check that this is the right file."] if doubt else []
 
 
+def reference_warnings(source: Text, reference: Text) -> list[str]:
+    pairs, warnings = list(enumerate(zip(source.lines, reference.lines, strict=True), 1)), []
+    if empty := [number for number, (own, line) in pairs if own and not line]:
+        warnings.append(
+            f"{reference.name}: {len(empty):,} of {len(pairs):,} lines are empty (the first is line {empty[0]}). "
+            "A line with no reference lowers the overall scores, as in sacreBLEU, and counts in nothing else."
+        )
+    # A name or an address may rightly stay as it is. So may every line, if the task is to repeat.
+    copies = [number for number, (own, line) in pairs if own == line and len(words_in(line)) > 3]
+    if len(pairs) / 100 < len(copies) <= len(pairs) / 2:
+        warnings.append(
+            f"{reference.name}: {len(copies):,} of {len(pairs):,} lines are the same as the source (the first is line "
+            f"{copies[0]}), so a real translation scores low there. Translate them, or remove them from every file."
+        )
+    return warnings
+
+
+def _shared_letters(*lines: str) -> int:
+    first, second = (Counter(regex.findall(r"\X", "".join(line.split()))) for line in lines)
+    return (first & second).total()
+
+
+def _spelling_warnings(output: Text, reference: Text) -> list[str]:
+    """Unicode has two spellings of many letters, and BLEU takes them for different ones."""
+    for number, lines in enumerate(zip(output.lines, reference.lines, strict=True), 1):
+        if not is_normalized("NFC", " ".join(lines)) and _shared_letters(*map(tidy, lines)) > _shared_letters(*lines):
+            return [
+                f"{output.name} and {reference.name} spell the same letters differently, as on line {number}. As in "
+                "sacreBLEU, those count as errors. To compare the letters, normalise both files to Unicode's NFC."
+            ]
+    return []
+
+
 def output_warnings(output: Text, reference: Text) -> list[str]:
     warnings = form_warnings(output) + alignment_warnings(output, reference, may_be_equal=True)
+    warnings += _spelling_warnings(output, reference)
     ours, theirs = ([line for _, line in text.sample] for text in (output, reference))
     if " ".join(ours).islower() and 2 * sum(line != line.lower() for line in theirs) > len(theirs):
         warnings.append(f"{output.name} is in lower case, and {reference.name} is not. BLEU counts that as errors.")

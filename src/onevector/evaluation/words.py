@@ -1,12 +1,13 @@
 """Which words of a sentence another sentence has kept, moved, lost or invented."""
 
 from collections import Counter
-from difflib import SequenceMatcher
+from itertools import product
 from typing import Literal
 
 import regex
 
 from onevector.data.languages import default_unit
+from onevector.storage.text import tidy
 
 Mark = Literal["kept", "moved", "lost", "invented"]
 Marked = list[tuple[str, Mark]]  # each word, with any space after it
@@ -17,12 +18,25 @@ def words_of(text: str) -> list[str]:
     return regex.findall(r"\S+\s*" if default_unit([text]) == "words" else r"\S\s*", text)
 
 
+def _common_subsequence(first: list[str], second: list[str]) -> tuple[set[int], set[int]]:
+    """The places, on each side, of the longest run of words that both have in the same order."""
+    longest = [[0] * (len(second) + 1) for _ in range(len(first) + 1)]  # from these two places on
+    for i, j in product(reversed(range(len(first))), reversed(range(len(second)))):
+        longest[i][j] = max(longest[i + 1][j], longest[i][j + 1], longest[i + 1][j + 1] + (first[i] == second[j]))
+    i, j, pairs = 0, 0, {}
+    while longest[i][j]:
+        if first[i] == second[j]:
+            pairs[i], i, j = j, i + 1, j + 1
+        else:
+            i, j = (i + 1, j) if longest[i + 1][j] == longest[i][j] else (i, j + 1)
+    return set(pairs), set(pairs.values())
+
+
 def compare(wanted: str, written: str) -> tuple[Marked, Marked]:
     """The words of each. Case, and punctuation beside a word, do not count."""
     sides = words_of(wanted), words_of(written)
-    keys = [[regex.sub(r"^\W+|\W+$", "", word).casefold() or word.strip() for word in side] for side in sides]
-    blocks = SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks()
-    in_order = [{block[side] + i for block in blocks for i in range(block.size)} for side in (0, 1)]
+    keys = [[regex.sub(r"^\W+|\W+$", "", tidy(word)).casefold() or word.strip() for word in side] for side in sides]
+    in_order = _common_subsequence(*keys)
     spare = [Counter(key for i, key in enumerate(keys[side]) if i not in in_order[side]) for side in (0, 1)]
 
     def marked(side: int, otherwise: Mark) -> Marked:

@@ -17,6 +17,7 @@ from onevector.inference.search import Hypothesis, ModelStepper, beam_search, ou
 from onevector.inference.slots import token_shares
 from onevector.models import ops
 from onevector.models.decoders.base import Source
+from onevector.models.ops import int8
 from onevector.models.ops.precision import without_tf32
 from onevector.models.seq2seq import Seq2Seq
 from onevector.registry.build import build_model, load_weights
@@ -176,7 +177,7 @@ class Translator:
             raise OnevectorError("beam and batch_size must be 1 or more.")
         sources, penalty = self._token_ids(sentences), self.length_penalty if length_penalty is None else length_penalty
         found, done, total = [Hypothesis([], 0.0, False)] * len(sources), 0, sum(map(len, sources))
-        with self._inference(), ops.fast_path(self.fast_path, approximate):
+        with self._inference(), ops.fast_path(self.fast_path, approximate and int8.is_available()):
             for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
                 stepper = ModelStepper(self.model, pad([sources[i] + [END] for i in batch], self.device))
                 caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)

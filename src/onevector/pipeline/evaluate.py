@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from onevector import studies
 from onevector.config.schema import DataConfig, EvaluateConfig, Study
@@ -25,6 +28,7 @@ class Evaluation:
     settings: EvaluateConfig
     other_tests: dict[str, list[Pair]]
     studies: list[Study]  # empty except for a model's first seed
+    seen: np.ndarray  # the evaluated split's sentences that a model trained on
 
     def translations(self, other: str | None = None) -> StoredWork:
         """Of the evaluated split, or of one of the other test sets."""
@@ -35,7 +39,11 @@ class Evaluation:
         return stored_translations(self.job.folder, self.settings.split, self._split_digest(), self.settings)
 
     def measurement(self, study: Study) -> StoredWork:
-        return stored_study(self.job.folder, study, self._split_digest(), self.settings)
+        sentences = digest(self.scored_pairs()) if self.seen.any() else self._split_digest()
+        return stored_study(self.job.folder, study, sentences, self.settings)
+
+    def scored_pairs(self) -> list[Pair]:
+        return list(compress(Prepared(self.job.data).sentences(self.settings.split), ~self.seen))
 
     def _split_digest(self) -> str:
         return Prepared(self.job.data).digest_of(self.settings.split)
@@ -70,7 +78,13 @@ class Evaluation:
     def context(self, translator: Translator) -> StudyContext:
         job = self.job
         return StudyContext(
-            translator, job.metadata.recipe, job.spec.code, Prepared(job.data), self.data, self.settings
+            translator,
+            job.metadata.recipe,
+            job.spec.code,
+            Prepared(job.data),
+            self.data,
+            self.settings,
+            self.scored_pairs(),
         )
 
     def _study(self, study: Study, progress: ProgressCallback) -> None:

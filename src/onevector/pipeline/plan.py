@@ -5,12 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onevector.config.schema import HARDWARE_KEYS, Experiment
+from onevector.config.schema import HARDWARE_KEYS, DataConfig, Experiment
 from onevector.config.tree import as_override, difference
 from onevector.errors import OnevectorError
 from onevector.pipeline.train import Job
 from onevector.runtime.progress import log
 from onevector.storage.files import discard_folder, replace_folder
+from onevector.storage.model_folder import METADATA, foreign_file
 from onevector.storage.run_folder import finished_models
 
 
@@ -20,11 +21,11 @@ class Plan:
     replaced: list[Job] = field(default_factory=list)  # each gives way to its replacement
     stale: list[Job] = field(default_factory=list)  # replacements that were begun with yet other settings or code
 
-    def lay_out(self) -> None:
+    def lay_out(self, data: DataConfig) -> None:
         for job in self.stale:
             discard_folder(job.folder)
         for job in self.to_train:
-            job.lay_out()
+            job.lay_out(data)
 
     def swap_in_replacements(self) -> None:
         """Only when all have finished: until then the run is whole as it was."""
@@ -54,6 +55,10 @@ def plan_training(jobs: list[Job], overwrite: bool, retrain: Collection[str]) ->
             log.info(f"Already trained: {job.label}")
         else:
             plan.to_train.append(job)
+    unclaimed = [job for job in plan.to_train if not (job.folder / METADATA).exists()]
+    for job in [*plan.replaced, *plan.stale, *unclaimed]:
+        if file := foreign_file(job.folder):
+            raise OnevectorError(f"{file} is not onevector's, and this model's folder would be replaced. Move it.")
     kept = [job for job in jobs if all(job is not other for other in plan.replaced)]
     if older := list(dict.fromkeys(job.name for job in kept if job.has_older_model_code())):
         flags = " ".join(f"--retrain {shlex.quote(name)}" for name in older)
@@ -75,9 +80,9 @@ def refuse_conflicts(jobs: list[Job]) -> None:
 
 
 def refuse_to_start_from_itself(jobs: list[Job]) -> None:
-    starts = {job.spec.init_from.resolve() for job in jobs if job.spec.init_from}
+    starts = {job.spec.parent.folder.resolve() for job in jobs if job.spec.parent}
     for job in jobs:
-        if job.folder.resolve() in starts and (job.spec.init_from or job.conflict()):
+        if job.folder.resolve() in starts and (job.spec.parent or job.conflict()):
             raise OnevectorError(
                 f"train.init_from names {job.folder}, which this run would replace. Choose another --out."
             )

@@ -1,21 +1,23 @@
 """An experiment's data and other inputs, read and shown before any training."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from onevector.config.schema import DataConfig, EvaluateConfig
-from onevector.data.checks import leak_warnings
 from onevector.data.predefined import read_other_test
 from onevector.data.prepare import prepare
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import usable_rows
-from onevector.data.tokenizer import Tokenizer
+from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
 from onevector.evaluation.buckets import THIN, buckets_of
 from onevector.evaluation.sentence_stats import bleu_metric
-from onevector.evaluation.texts import Text, output_warnings
+from onevector.evaluation.texts import Text, output_warnings, reference_warnings
+from onevector.pipeline.models import ModelSpec, inherited_tokenizer
 from onevector.runtime.progress import bars, log
 from onevector.storage.text import Pair
 
@@ -28,6 +30,7 @@ class Inputs:
     other_tests: dict[str, list[Pair]]
     systems: dict[str, list[str]]  # the outputs of evaluate.systems
     warnings: list[str]
+    seen: dict[str | None, np.ndarray]  # for each test set, which sentences a model trains on; None is the run's own
 
     def reading(self) -> dict[str, str]:
         """Each file with its split, the files that were not read, and the columns."""
@@ -53,7 +56,7 @@ class Inputs:
         return {"fingerprint": self.prepared.folder.parent.name} | facts
 
 
-def read_inputs(data: DataConfig, evaluate: EvaluateConfig, tokenizer: Tokenizer | None) -> Inputs:
+def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec]) -> Inputs:
     tests, warnings = {}, []
     # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
     on_test = evaluate.split == "test"
@@ -64,22 +67,50 @@ def read_inputs(data: DataConfig, evaluate: EvaluateConfig, tokenizer: Tokenizer
     outputs = {name: Text.read(Path(path).expanduser()) for name, path in evaluate.systems.items() if on_test}
 
     with bars() as add_bar:
-        prepared = prepare(data, add_bar("Preparing"), tokenizer)
+        prepared = prepare(data, add_bar("Preparing"), inherited_tokenizer(specs))
     warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
     bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
-    keys = prepared.source_keys() if tests else None
-    for name, pairs in tests.items():
-        warnings += leak_warnings(name, pairs, keys) if keys is not None else []
-    references = Text("the test set", [reference for _, reference in prepared.sentences(evaluate.split)])
+    sentences: dict[str | None, list[Pair]] = {None: prepared.sentences(evaluate.split)}
+    sentences.update(tests)
+    keys = _training_keys(specs, prepared, data, warnings)
+    seen = {name: trained_on((source for source, _ in pairs), keys) for name, pairs in sentences.items()}
+    for title, pairs in sentences.items():
+        texts = (Text(f"The {title or evaluate.split} set", list(side)) for side in zip(*pairs, strict=True))
+        warnings += _overlap_warnings(title, evaluate.split, seen[title]) + reference_warnings(*texts)
+    references = Text("the test set", [reference for _, reference in sentences[None]])
     for name, text in outputs.items():
         try:
             text.fit_to(references)
         except OnevectorError as error:
             raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error
         warnings += output_warnings(text, references)
-    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings)
+    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings, seen)
     _show(inputs, data, evaluate)
     return inputs
+
+
+def _training_keys(
+    specs: Collection[ModelSpec], prepared: Prepared, data: DataConfig, warnings: list[str]
+) -> np.ndarray:
+    """Of every source that a model trains on. All models are scored on the same sentences."""
+    keys = prepared.source_keys()
+    for spec in {spec.parent.folder: spec for spec in specs if spec.parent}.values():
+        assert spec.parent
+        spec.parent.refuse_other_languages(data, prepared)
+        own, is_all = spec.sources(prepared, data)
+        keys = np.union1d(keys, own)
+        if not is_all:
+            warnings.append(
+                f"train.init_from: the text that {spec.system.train.init_from} trained on is not known, so it may have "
+                "trained on test sentences, which would flatter the scores."
+            )
+    return keys
+
+
+def _overlap_warnings(other_test: str | None, split: str, seen: np.ndarray) -> list[str]:
+    fate = "The set is scored with and without them." if other_test else "They are left out of the scores."
+    count = f"{seen.sum():,} of {len(seen):,} {other_test or split} sentences also occur in training"
+    return [f"{count} (the first is pair {seen.argmax() + 1}). {fate}"] if seen.any() else []
 
 
 def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:

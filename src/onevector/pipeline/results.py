@@ -44,6 +44,7 @@ def collect(models: Models, inputs: Inputs, settings: EvaluateConfig) -> tuple[C
             texts[name] = outputs[0]
         for name, lines in inputs.systems.items() if not other else ():
             builder.add(name, [lines])
+        builder.counts.seen = inputs.seen[other]
         return builder.counts, Texts(sources=sources, references=[references], outputs=texts | inputs.systems)
 
     counts, texts = count(None)
@@ -113,12 +114,12 @@ def _translate(examples: list[Example], name: str, translator: Translator, setti
 
 
 def _known_words(prepared: Prepared, split: str, tokenize: str, seeds: list[Evaluation]) -> Scores:
-    pairs = known_word_pairs(prepared, split)
-    if not pairs:
+    pairs, scored = known_word_pairs(prepared, split), set(seeds[0].scored_pairs())
+    if not (rows := [row for row, pair in enumerate(pairs) if pair in scored]):
         return Scores(n=0)
     stats = SentenceStats([[reference for _, reference in pairs]], tokenize)
-    sums = np.stack([stats.bleu_columns((each.translations().read() or {})["known_words"]).sum(0) for each in seeds])
-    return Scores(n=len(pairs), bleu=float(bleu(sums).mean()))
+    counts = np.stack([stats.bleu_columns((each.translations().read() or {})["known_words"]) for each in seeds])
+    return Scores(n=len(rows), bleu=float(bleu(counts[:, rows].sum(1)).mean()))
 
 
 def about(experiment: Experiment, inputs: Inputs) -> dict[str, str]:
@@ -132,7 +133,7 @@ def about(experiment: Experiment, inputs: Inputs) -> dict[str, str]:
     pairs = f"{splits['train']['pairs'] - joins:,} training pairs" + (f" and {joins:,} joins of them" if joins else "")
     search = f"beam {settings.beam}, length penalty {settings.length_penalty:g}"
     return {
-        "Data": f"{corpus}: {pairs}, {splits[settings.split]['pairs']:,} {settings.split} sentences",
+        "Data": f"{corpus}: {pairs}, {(~inputs.seen[None]).sum():,} {settings.split} sentences",
         **inputs.reading(),
         "Vocabulary": f"{len(prepared.tokenizer.target):,} target tokens ({prepared.tokenizer.kind})",
         "Search": f"{search}, approximate" if settings.approximate else search,

@@ -14,7 +14,9 @@ from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import Results
 from onevector.pipeline import publish
 from onevector.pipeline.evaluate import Evaluation
-from onevector.pipeline.models import ModelSpec, inherited_tokenizer
+from onevector.pipeline.models import ModelSpec
+from onevector.pipeline.ownership import RUN, STORED, OutFolder
+from onevector.pipeline.parents import Parent
 from onevector.pipeline.plan import Plan, left_out, plan_training, refuse_conflicts, refuse_to_start_from_itself
 from onevector.pipeline.prepare import Inputs, read_inputs, show_length_limits
 from onevector.pipeline.results import about, collect
@@ -24,8 +26,7 @@ from onevector.runtime.launchers import check_devices, in_slurm_shell, launched_
 from onevector.runtime.progress import log, waiting
 from onevector.runtime.seeding import generators_restored
 from onevector.runtime.workers import Task, as_ranks, run_here, run_side_by_side
-from onevector.storage.files import locked, write_bytes
-from onevector.storage.model_folder import find_model
+from onevector.storage.files import locked
 from onevector.storage.run_folder import CONFIG, MODELS, RESULTS, data_for, finished_models, model_folder
 
 Stage = Literal["run", "prepare", "train", "evaluate"]
@@ -83,7 +84,7 @@ class Run:
         """Whatever can be found wrong without the data is found here, before any work."""
         experiment = experiment.model_copy(update={"data": data_for(out, experiment.data)})
         self.experiment, self.out, self.overwrite, self.retrain = experiment, out, overwrite, retrain
-        train = experiment.train
+        train, self.scores = experiment.train, stage in ("run", "evaluate")
         for name in retrain:
             if stage not in ("run", "train"):
                 raise OnevectorError(f"`{stage}` trains nothing. Pass --retrain to `run` or `train`.")
@@ -91,7 +92,8 @@ class Run:
                 raise OnevectorError(f"--retrain: there is no model '{name}'. {suggest(name, experiment.models)}")
         # Data may be prepared on a node that has no GPU.
         self.device = torch.device("cpu") if stage == "prepare" else pick_device(train.accelerator, "train.accelerator")
-        self.specs = {name: ModelSpec(system, self._finished(name)) for name, system in experiment.models.items()}
+        trains = stage in ("run", "train")
+        self.specs = {name: ModelSpec(system, self._parent(name, trains)) for name, system in experiment.models.items()}
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.
         models = sum(len(experiment.seeds_of(name)) for name in experiment.models)
@@ -101,13 +103,11 @@ class Run:
             check_devices(train, self.device)
             self._announce_device(models)
 
-    def _finished(self, name: str) -> Path | None:
-        """The folder of a model that started from another, if it no longer needs that one."""
+    def _parent(self, name: str, trains: bool) -> Parent | None:
         parent, seeds = self.experiment.models[name].train.init_from, self.experiment.seeds_of(name)
-        if not parent or name in self.retrain or (self.overwrite and find_model(parent).exists()):
-            return None
-        is_finished = set(seeds) <= finished_models(self.out).get(name, {}).keys()
-        return model_folder(self.out, name, seeds[0]) if is_finished else None
+        if parent and name not in self.retrain and set(seeds) <= finished_models(self.out).get(name, {}).keys():
+            return Parent.of_finished(parent, model_folder(self.out, name, seeds[0]), trains)
+        return Parent.read(parent) if parent else None
 
     def _announce_device(self, models: int) -> None:
         train = self.experiment.train
@@ -124,8 +124,13 @@ class Run:
     def prepare(self) -> tuple[Inputs, list[Job]]:
         """The data, and a job for each model and seed. First seeds come first."""
         experiment = self.experiment
-        inputs = read_inputs(experiment.data, experiment.evaluate, inherited_tokenizer(self.specs.values()))
+        inputs = read_inputs(experiment.data, experiment.evaluate, self.specs.values())
         prepared, longest, jobs = inputs.prepared, inputs.longest_source(experiment.evaluate), []
+        if self.scores and inputs.seen[None].all():
+            raise OnevectorError(
+                f"All {len(inputs.seen[None]):,} {experiment.evaluate.split} sentences were trained on, so none can be "
+                "scored. Test on other text, with data.files.test, or use `train`, which scores nothing."
+            )
         show_length_limits(prepared, (system.train.max_length for system in experiment.models.values()))
         for name, spec in self.specs.items():
             with computing(self.threads):
@@ -144,7 +149,7 @@ class Run:
         plan, devices = self.plan(jobs), self.experiment.train.devices
         if not plan.replaced:
             self.write_config(inputs)
-        plan.lay_out()
+        plan.lay_out(self.experiment.data)
         tasks = [Task(f"Training {job.label}", job.train) for job in plan.to_train]
         if share:
             run_here(share(tasks), self.threads)
@@ -154,14 +159,14 @@ class Run:
             for task in tasks:
                 run_side_by_side(as_ranks(task, devices), devices, self.threads)
         if plan.replaced:
-            publish.withdraw_results(self.out)
+            OutFolder(self.out, RUN).write({}, keep=[CONFIG])  # results must not outlive their model
             plan.swap_in_replacements()
             self.write_config(inputs)
 
     def evaluation(self, job: Job, inputs: Inputs) -> Evaluation:
         experiment = self.experiment
         studies = experiment.studies if job.seed == experiment.seeds_of(job.name)[0] else []
-        return Evaluation(job, experiment.data, experiment.evaluate, inputs.other_tests, studies)
+        return Evaluation(job, experiment.data, experiment.evaluate, inputs.other_tests, studies, inputs.seen[None])
 
     def evaluate(self, jobs: list[Job], inputs: Inputs) -> Results:
         refuse_conflicts(jobs)
@@ -177,7 +182,8 @@ class Run:
         with computing(self.threads):
             counts, results, examples = collect(models, inputs, self.experiment.evaluate)
         results.about, results.report = about(self.experiment, inputs), self.experiment.report
-        publish.publish(self.out, counts, results, examples, self.config(inputs), outside=inputs.systems)
+        out = OutFolder(self.out, RUN)
+        publish.publish(out, counts, results, examples, self.config(inputs), outside=inputs.systems)
         return results
 
     def config(self, inputs: Inputs) -> bytes:
@@ -193,4 +199,4 @@ class Run:
     def write_config(self, inputs: Inputs) -> None:
         """Where there are results, config.yaml describes them, and changes only with them."""
         if not (self.out / RESULTS).exists():
-            write_bytes(self.out / CONFIG, self.config(inputs))
+            OutFolder(self.out, RUN).write({CONFIG: self.config(inputs)}, keep=STORED)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from onevector.config.schema import DataConfig
 from onevector.data.prepared import Prepared
 from onevector.inference.translator import Translator
 from onevector.pipeline.models import ModelSpec
 from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.files import DamagedFile, check_digests, write_bytes
-from onevector.storage.model_folder import METADATA, WEIGHTS, ModelMetadata
+from onevector.storage.model_folder import METADATA, TRAINED_ON, WEIGHTS, ModelMetadata
 
 
 @dataclass
@@ -65,13 +66,15 @@ class Job:
                 log.warning(f"{self.folder / name} was missing or damaged, and is restored.")
                 write_bytes(self.folder / name, content)
 
-    def lay_out(self) -> None:
+    def lay_out(self, data: DataConfig) -> None:
         if self.has_weights():
             stored = ModelMetadata.read(self.folder)
             self.metadata.model_code = stored.model_code  # the code that training began with
             if stored.outcome:
                 log.warning(f"The weights in {self.folder} are damaged, and will be made again.")
-        self.metadata.lay_out(self.folder, Prepared(self.data).tokenizer.files(), self.spec.code)
+        prepared = Prepared(self.data)
+        keys, self.metadata.knows_its_sources = self.spec.sources(prepared, data)
+        self.metadata.lay_out(self.folder, prepared.tokenizer.files() | {TRAINED_ON: keys.tobytes()}, self.spec.code)
 
     def train(self, progress: ProgressCallback) -> None:
         from onevector.training.fit import fit  # Lightning is slow to import, and translating needs none

@@ -72,5 +72,6 @@ def check_model(config: ModelConfig, parts: dict[str, Component], longest: int |
         for check in checks_for(kind, CORRECTNESS if longest else ["shapes"]):
             if problem := _problem(check, harnesses.__next__):
                 raise OnevectorError(
-                    f"The {part} does not work: {problem} `onevector check {part.config.name}` tests it further."
+                    f"The {part} does not work: {problem} "
+                    f"That is the check '{check}'; `onevector check {part.config.name}` makes them all."
                 )

@@ -85,11 +85,17 @@ def _later_tokens(build: Build) -> None:
     sentences = harness.sentences([8, 8])
     written, half = sentences.written, (sentences.written.shape[1] + 1) // 2
     changed = sentences._replace(written=torch.cat([written[:, :half], -written[:, half:]], 1))
-    if distance := _distance(harness(sentences).main[:, :half], harness(changed).main[:, :half]):
-        raise Fault(
-            f"later target tokens change the output for earlier ones by {distance:.2g}, so it would learn to copy the "
-            "answer. Look for a missing causal mask, a backward pass, or a sum or norm over the target's axis."
-        )
+    for training in (True, False):  # the curve is drawn by a model that did all its learning in the first
+        outputs = []
+        for each in (sentences, changed):
+            with seeded(0):  # the same dropout
+                outputs.append(harness.train(training)(each).main[:, :half])
+        if distance := _distance(*outputs):
+            raise Fault(
+                f"later target tokens change the output for earlier ones by {distance:.2g}, so it would learn to "
+                "copy the answer. Look for a missing causal mask, a backward pass, or a sum or norm over the target's "
+                "axis."
+            )
 
 
 def _steps(build: Build) -> None:

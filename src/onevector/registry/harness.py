@@ -115,6 +115,9 @@ class Harness(nn.Module):
         _require("mask", output.mask, shape, given, "It is the slots' own mask, not the source's.")
         if output.mask.dtype != torch.bool or not output.mask.any(1).all():
             raise Fault("mask must be of dtype torch.bool, and True on at least one slot of every sentence.")
+        declared, used = getattr(self.part, "most_slots", None), int(output.mask.sum(1).max())
+        if declared is not None and used > declared:
+            raise Fault(f"most_slots is {declared}, but it uses {used} slots. Raise most_slots, or leave it out.")
         items = {"values": output.values}
         if output.positions is not None:
             _require("positions", output.positions, shape, given, "Give one for each slot, or None.")

@@ -7,9 +7,10 @@ import sys
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from onevector.config.components import KINDS, class_path, code_file
 from onevector.config.schema import ComponentConfig
@@ -71,15 +72,22 @@ class Component:
             if key not in arguments and not takes_any:
                 advice = suggest(key, arguments) if arguments else "It takes none."
                 raise OnevectorError(f"The {self} has no option '{key}'. {advice}")
-            annotation = arguments[key].annotation if key in arguments else inspect.Parameter.empty
-            if annotation is not inspect.Parameter.empty and not isinstance(annotation, str):
+            if key in arguments and (adapter := self._adapter(arguments[key])):
                 try:
-                    options[key] = TypeAdapter(annotation).validate_python(value)
+                    options[key] = adapter.validate_python(value)
                 except ValidationError as error:
                     raise OnevectorError(
                         f"Option '{key}' of the {self} is {value!r}. {error.errors()[0]['msg']}."
                     ) from error
         return options
+
+    def _adapter(self, argument: inspect.Parameter) -> TypeAdapter | None:
+        """None if the annotation says nothing that a config's value could be held to."""
+        holder = SimpleNamespace(__annotations__={"value": argument.annotation})  # it may still be a string
+        with suppress(NameError, PydanticUserError):
+            names = inspect.unwrap(self.cls.__init__).__globals__  # type: ignore[misc]
+            return TypeAdapter(get_type_hints(holder, names, include_extras=True)["value"])
+        return None
 
 
 def _is_plain(value: Any) -> bool:

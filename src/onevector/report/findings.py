@@ -11,7 +11,15 @@ _CLOSE = 1.15  # the most by which two systems' BLEU on short sentences may diff
 _EVEN = 0.9  # the smallest bucket over the largest
 _SOLVED = 99  # BLEU that leaves nothing to improve
 _FEW = 3  # systems, whose scores a conclusion can list
-_FAULTS = {"stops-early": "stop early", "omits": "omit more words", "repeats": "repeat themselves more"}
+_FAULTS = {
+    "stops-early": "stop early",
+    "omits": "omit more words",
+    "repeats": "repeat themselves more",
+    "adds": "add extra material",
+    "reorders": "have their words out of order",
+    "garbles": "have more wrong words",
+}
+_MOVED = 0.1  # BLEU by which sentences from training must change a score, for the score without them to come first
 
 Shape = Literal["none", "weak", "thin", "falls", "holds", "unclear"]
 
@@ -67,9 +75,24 @@ def findings(results: Results) -> list[str]:
     return sentences + [_comparison(pair, results) for pair in results.comparisons if not pair.withheld]
 
 
+def fairest(test: Results) -> Results:
+    """Another test set without the sentences that a model trained on, if they move any score."""
+    pairs = zip(test.systems.values(), (test.unseen or test).systems.values(), strict=True)
+    is_moved = any(abs((whole.bleu or 0) - (part.bleu or 0)) >= _MOVED for whole, part in pairs)
+    return test.unseen if test.unseen and is_moved else test
+
+
 def overall_on(title: str, test: Results) -> str:
-    scores = ", ".join(f"{name} {number(system.bleu)}" for name, system in test.systems.items())
-    return f"BLEU on all {test.first.n:,} sentences of {title}: {scores}."
+    def scores(part: Results) -> str:
+        return ", ".join(f"{name} {number(system.bleu)}" for name, system in part.systems.items())
+
+    whole, fair = f"BLEU on all {test.first.n:,} sentences of {title}", fairest(test)
+    if fair is not test:
+        unseen = f"BLEU on the {fair.first.n:,} sentences of {title} that no model trained on: {scores(fair)}."
+        return f"{unseen} {whole}, as papers give it: {scores(test)}."
+    if test.trained_on and not test.unseen:
+        return f"{whole}, every one of which a model trained on, so this is no test: {scores(test)}."
+    return f"{whole}: {scores(test)}."
 
 
 def _retention(name: str, system: SystemScores, results: Results) -> str:
@@ -143,6 +166,13 @@ def growing_faults(results: Results) -> list[str]:
     ]
 
 
+def undiagnosed(results: Results) -> list[str]:
+    """Results of an earlier release lack the counts that name a fault."""
+    names = [name for name, system in results.systems.items() if system.faults is None]
+    remedy = "the stored counts are from an earlier release. Running `evaluate` or `score` again will diagnose them."
+    return [f"There is no diagnosis for {few(names, results)}: {remedy}"] if names else []
+
+
 def few(names: list[str], results: Results) -> str:
     share = "all" if len(names) == len(results.systems) else f"{len(names)} of the"
     return listed(names) if len(names) <= 2 * _FEW else f"{share} {len(results.systems)} systems"
@@ -187,7 +217,9 @@ def advice(results: Results) -> list[str]:
 
 
 def caveats(results: Results) -> list[str]:
-    first, notes = results.first, []
+    first, notes = results.first, [warning for warning in results.warnings if warning.startswith("train.init_from")]
+    if results.left_out:
+        notes.append(f"{results.left_out:,} test sentences are left out of every score: a model trained on them.")
     if results.equal_buckets:
         sizes = [bucket.n for bucket in first.buckets if bucket.n]
         how = (

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -58,11 +59,20 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
     return environment
 
 
-def drawings() -> list[str]:
-    """Every figure and table that a report may have."""
-    folders = (("figures", FORMATS), ("tables", TABLE_FORMATS))
-    names = [*file_names(), "memory-crossings", "memory-load", "memory-prediction"]  # which earlier releases drew
-    return [f"{folder}/{name}.{kind}" for name in names for folder, kinds in folders for kind in kinds]
+def _paths(figures: Iterable[str], tables: Iterable[str]) -> list[str]:
+    folders = (("figures", figures, FORMATS), ("tables", tables, TABLE_FORMATS))
+    return [f"{folder}/{name}.{kind}" for folder, names, kinds in folders for name in names for kind in kinds]
+
+
+def drawings_of(results: Results) -> list[str]:
+    """The figures and tables of this report."""
+    shown = sections(results)
+    return _paths((section.name for section in shown if section.draw), (name for each in shown for name in each.tables))
+
+
+def possible_drawings() -> list[str]:
+    """Those that a run may come to have."""
+    return _paths(file_names(), file_names())
 
 
 def report_files(

@@ -105,6 +105,7 @@ def serve() -> None:
     """A worker's whole life."""
     outbox = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # an encoder that prints must not garble the messages
+    sys.stdout = sys.stderr  # which is not buffered
     # On Windows, a read that blocks on standard input also blocks libraries that inspect it as they load, like SciPy.
     inbox = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

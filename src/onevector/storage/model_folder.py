@@ -1,6 +1,7 @@
 """A MODEL_DIR: what it holds, and whether it is still the model that an experiment asks for. No torch."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,19 @@ from onevector.errors import OnevectorError, suggest
 from onevector.storage.files import check_digests, digest, read_record, write_bytes, write_json
 from onevector.storage.user_code import UserCode
 
-FORMAT = 3
+FORMAT = 4
 METADATA = "model.json"
 WEIGHTS = "best.safetensors"
+TRAINED_ON = "sources.keys"  # a hash of each source that it, or a model that it started from, trained on
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 _DIGESTS = {"data": "the training data", "initial_weights": "the weights of train.init_from"} | {
     f"code.{kind}": f"the {kind}'s code" for kind in KINDS
 }
+_OWN = re.compile(
+    r"model\.json|best\.safetensors|sources\.keys|pieces\.model|words\.(source|target)\.txt"
+    rf"|({'|'.join(KINDS)})(\.py|-imports/.*\.pyc?)|checkpoints/(last|previous)\.safetensors"
+    r"|logs/(metrics\.csv|hparams\.yaml|events\.out\.tfevents.*)|(.*/)?(\..*\.partial|\.DS_Store)"
+)
 
 Code = dict[str, UserCode]  # by kind, for the parts that come from files
 
@@ -40,6 +47,18 @@ def find_model(name: str | os.PathLike[str]) -> Path:
     if (SHIPPED / path.parts[0]).is_dir() and not path.is_absolute():
         raise OnevectorError(f"There is no folder or shipped model {name}. {suggest(path.as_posix(), shipped_names())}")
     return path
+
+
+def foreign_file(folder: Path) -> Path | None:
+    """A file in a MODEL_DIR that onevector did not put there, if there is one."""
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder).as_posix()
+        is_output = name.startswith(("translations/", "studies/")) and path.suffix in (".json", ".txt")
+        stored = path.with_suffix(".json")
+        is_own = stored.is_file() and b'"check": ' in stored.read_bytes() if is_output else _OWN.fullmatch(name)
+        if not (is_own or path.is_dir()):
+            return path
+    return None
 
 
 def read_code(config: ModelConfig) -> Code:
@@ -124,18 +143,24 @@ class ModelMetadata(BaseModel):
     data_settings: dict[str, Any]  # only to say what changed when the data's digest does
     model_code: str | None = None  # a change here earns a note, and no refusal
     length_penalty: float = 1.0  # the default of its search
+    knows_its_sources: bool = False  # whether TRAINED_ON has all of them
     outcome: TrainSummary | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "ModelMetadata":
         return read_record(cls, folder / METADATA, FORMAT, "A MODEL_DIR looks like runs/demo/models/attention/seed-1.")
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        source = self.data_settings["source_lang"]
+        return source, source if self.data_settings.get("task") == "echo" else self.data_settings["target_lang"]
+
     def write(self, folder: Path) -> None:
         write_json(folder / METADATA, self.model_dump(mode="json") | {"format": FORMAT})
 
-    def lay_out(self, folder: Path, tokenizer_files: dict[str, bytes], code: Code) -> None:
+    def lay_out(self, folder: Path, data_files: dict[str, bytes], code: Code) -> None:
         """Make the folder self-contained, so that it translates as soon as it has weights."""
-        for name, content in tokenizer_files.items():
+        for name, content in data_files.items():
             write_bytes(folder / name, content)
         for kind, files in code.items():
             files.store(folder, kind)
@@ -162,16 +187,17 @@ class ModelMetadata(BaseModel):
 
     def trusted_code(self, folder: Path, trust_code: bool) -> Code:
         """The folder's copies of the user's files, once the user has agreed to any code that the model names."""
-        code: Code = {}
-        for kind, part in self.recipe.model.parts.items():
-            name = part.name
-            if code_file(name):
-                name = in_file(name, folder / f"{kind}.py")
-            if ":" in name and not trust_code:
-                raise OnevectorError(
-                    f"This model runs the {kind} {name}, which is code from outside onevector. "
-                    "If you trust it, pass --trust-code (in Python, trust_code=True)."
-                )
-            if code_file(name):
-                code[kind] = UserCode.stored(folder, kind)
-        return code
+        files = {kind: folder / f"{kind}.py" for kind, part in self.recipe.model.parts.items() if code_file(part.name)}
+        if not trust_code:
+            refuse_outside_code(self.recipe.model, files)
+        return {kind: UserCode.stored(folder, kind) for kind in files}
+
+
+def refuse_outside_code(config: ModelConfig, copies: dict[str, Path]) -> None:
+    for kind, part in config.parts.items():
+        if ":" in part.name:
+            name = in_file(part.name, copies[kind]) if kind in copies else part.name
+            raise OnevectorError(
+                f"This model runs the {kind} {name}, which is code from outside onevector. "
+                "If you trust it, pass --trust-code (in Python, trust_code=True)."
+            )

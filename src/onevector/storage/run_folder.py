@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from onevector.config.schema import DataConfig
-from onevector.errors import OnevectorError
+from onevector.config.schema import LATER_SWITCHES, DataConfig
+from onevector.config.tree import flatten
 from onevector.storage.files import DamagedFile
 from onevector.storage.model_folder import METADATA, ModelMetadata
 
@@ -35,20 +35,15 @@ def finished_models(run: Path) -> dict[str, dict[int, ModelMetadata]]:
     return found
 
 
-def refuse_any(folder: Path, *names: str) -> None:
-    for name in names:
-        if (folder / name).exists():
-            raise OnevectorError(
-                f"{folder / name} is not this command's own, and would be written over. Choose another --out."
-            )
-
-
 def data_for(run: Path, data: DataConfig) -> DataConfig:
-    """Models that were trained without `keep_latin` must not go stale over its default."""
-    if "keep_latin" in data.tokenizer.model_fields_set:
-        return data
+    """Models that were trained before a switch existed must not go stale over its default."""
+    data = data.model_copy(deep=True)
     for file in (run / MODELS).glob(f"*/*seed-*/{METADATA}"):
         with suppress(DamagedFile):
-            if not ModelMetadata.read(file.parent).data_settings.get("tokenizer", {}).get("keep_latin"):
-                return data.without_latin()
+            stored = flatten(ModelMetadata.read(file.parent).data_settings)
+            for key in LATER_SWITCHES:
+                parent, _, name = key.rpartition(".")
+                settings = getattr(data, parent, data)
+                if not stored.get(key) and name not in settings.model_fields_set:
+                    setattr(settings, name, False)
     return data

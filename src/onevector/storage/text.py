@@ -25,7 +25,7 @@ codecs.register_error("onevector", lambda error: ("\0", error.end))
 
 
 def line_batches(
-    stream: Any, name: str, limit: int, keep_long: bool = False, any_ending: bool = False
+    stream: Any, name: str, limit: int, keep_long: bool = False, any_ending: bool = False, compose: bool = True
 ) -> Iterator[list[str]]:
     """The lines of a binary stream, in lists of those that have arrived: without endings, accents composed.
 
@@ -44,7 +44,8 @@ def line_batches(
         if rest and (not chunk or (len(rest) > most and not keep_long)):
             lines.append(rest)
         rest = rest[: most + 1]
-        lines = [unicodedata.normalize("NFC", line.lstrip("\ufeff").rstrip("\r")) for line in lines]
+        lines = [line.lstrip("\ufeff").rstrip("\r") for line in lines]
+        lines = [unicodedata.normalize("NFC", line) for line in lines] if compose else lines
         for number, line in enumerate(lines, done + 1):
             if "\0" in line:
                 raise OnevectorError(
@@ -61,7 +62,7 @@ def line_batches(
 
 
 def read_lines(
-    path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False, any_ending: bool = False
+    path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False, any_ending: bool = False, compose: bool = True
 ) -> Iterator[str]:
     """The lines of a plain or compressed file."""
     try:
@@ -71,7 +72,7 @@ def read_lines(
     try:
         # Without its name, so that the content decides: browsers unpack downloads and keep the extension.
         with file, open(file.fileno(), "rb", closefd=False) as nameless, xopen(nameless, "rb", threads=0) as stream:
-            yield from chain.from_iterable(line_batches(stream, str(path), limit, keep_long, any_ending))
+            yield from chain.from_iterable(line_batches(stream, str(path), limit, keep_long, any_ending, compose))
     except OnevectorError:
         raise
     except Exception as error:  # each of xopen's decompressors has errors of its own

@@ -1,13 +1,12 @@
 """The file that defines a part of the user's, with the helper files beside it that it imports."""
 
 import ast
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from onevector.errors import OnevectorError
-from onevector.storage.files import digest, write_bytes
+from onevector.storage.files import content_digest, digest, write_bytes
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class UserCode:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()[:16]
+        return content_digest(self.content)
 
     @property
     def helper_digests(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from onevector.data.prepared import EncodedPair, Prepared
 from onevector.inference.translator import Translator
 from onevector.runtime.seeding import seeded
 from onevector.storage.model_folder import Code, Recipe
+from onevector.storage.text import Pair
 
 
 @dataclass
@@ -27,11 +28,12 @@ class StudyContext:
     prepared: Prepared
     data: DataConfig
     settings: EvaluateConfig
+    pairs: list[Pair]  # of the evaluated split, without any that a model trained on
 
     def held_out(self) -> list[EncodedPair]:
         """The evaluated split as ids, without pairs that have an empty side."""
         tokenizer = self.prepared.tokenizer
-        pairs = [pair for pair in self.prepared.sentences(self.settings.split) if all(pair)]
+        pairs = [pair for pair in self.pairs if all(pair)]
         sources = tokenizer.source.encode([source for source, _ in pairs])
         targets = tokenizer.target.encode([target for _, target in pairs])
         lengths = [length_of(source, self.prepared.unit) for source, _ in pairs]

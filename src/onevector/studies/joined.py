@@ -20,7 +20,7 @@ _MOST_SENTENCES = 1200
 
 def study(context: StudyContext) -> Joined | None:
     settings, unit, longest = context.settings, context.prepared.unit, longest_part(context.data)
-    pairs = [p for p in context.prepared.sentences(settings.split) if 0 < length_of(p[0], unit) <= longest]
+    pairs = [p for p in context.pairs if 0 < length_of(p[0], unit) <= longest]
     random.Random(0).shuffle(pairs)
 
     def translate(sentences: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from onevector.models.ops import int8
 from onevector.models.ops.switch import is_approximate, is_fast
 
 _GROUP = 64
@@ -25,7 +26,7 @@ def top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 def log_softmax(logits: Tensor) -> Tensor:
     """Over the last axis. The approximate version works in place, and counts only the likeliest token of each pool."""
-    if not is_approximate(logits):
+    if not (is_approximate(logits) and int8.is_available()):
         return logits.log_softmax(-1)
     members = max(1, logits.shape[-1] // _POOLS)
     whole = logits.shape[-1] // members * members

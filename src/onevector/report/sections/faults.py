@@ -9,13 +9,12 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.buckets import THIN
 from onevector.evaluation.results import Results
-from onevector.report.findings import growing_faults, shown_buckets
+from onevector.report.findings import growing_faults, shown_buckets, undiagnosed
 from onevector.report.sections import Section
 from onevector.report.style import bucket_axis, is_narrow, legend, styled, thinned
 from onevector.report.tables import Table
 from onevector.report.words import number
 
-FILES = ["faults", "length-ratio"]
 _NAMES, _LENGTH = "Names and numbers kept", "Output length"
 _MEASURES: dict[str, Callable[[Any], float | None]] = {
     "Missing at the start": lambda part: part.diagnosis and part.diagnosis.missing[0],
@@ -36,6 +35,7 @@ def sections(results: Results) -> Iterator[Section]:
             system.retention.long.length_ratio or system.length_ratio or 0 for system in results.systems.values()
         )
         answer = f"On long sentences, every system's outputs are at least {lowest:.0%} as long as the references."
+        answer = " ".join([answer, *undiagnosed(results)])
         yield Section("length-ratio", "Do the outputs stop early?", caption, answer, partial(_draw, drawn, [_LENGTH]))
         return
     rows = [
@@ -51,8 +51,8 @@ def sections(results: Results) -> Iterator[Section]:
         *(f"{name}, %" for name in _MEASURES),
         "Names and numbers",
     ]
-    conclusion = " ".join(growing_faults(results)) or "No fault clearly grows with length."
-    if min(retention.short.n, retention.long.n) < THIN:
+    conclusion = " ".join(growing_faults(results) + undiagnosed(results)) or "No fault clearly grows with length."
+    if min(retention.short.n, retention.long.n) < THIN and not undiagnosed(results):
         conclusion = "There are too few short or long sentences to name a fault."
     yield Section(
         "faults",

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import caveats, conclusion, findings, overall_on, shown_buckets
+from onevector.report.findings import caveats, conclusion, fairest, findings, overall_on, shown_buckets
 from onevector.report.sections import Section
 from onevector.report.sections.curve import draw_curves
 from onevector.report.style import legend, styled
@@ -21,15 +21,17 @@ def sections(results: Results) -> Iterator[Section]:
     if not results.other_tests:
         return
     lines, notes, rows, answers = [], [], [], []
-    for title, test in results.other_tests.items():
+    for title, whole in results.other_tests.items():
+        test = fairest(whole)
         lines += findings(test)
-        notes += [*caveats(test), *test.about.values()]
-        answers += [overall_on(title, test), conclusion(test)]
+        notes += [*caveats(test), *whole.about.values()]
+        answers += [overall_on(title, whole), conclusion(test)]
         for name, system in test.systems.items():
             buckets = [(bucket.spelled, bucket) for bucket in system.buckets[: len(shown_buckets(test))]]
+            overall = [("all", system)] if test is whole else [("not trained on", system), ("all", whole.systems[name])]
             rows += [
                 [f"{name} on {title}", label, str(part.n), number(part.bleu), span(part.ci), number(part.chrf)]
-                for label, part in [("all", system), *buckets]
+                for label, part in [*overall, *buckets]
             ]
     yield Section(
         "other-tests",
@@ -49,6 +51,6 @@ def _draw(results: Results, figure: Figure) -> None:
     lines: dict[str, Any] = {}
     styles = {name: style for name, _, style in styled(results)}
     for axes, (title, test) in zip(panels, results.other_tests.items(), strict=True):
-        lines |= draw_curves(axes, test, styles=styles)
+        lines |= draw_curves(axes, fairest(test), styles=styles)
         axes.set_title(title)
     legend(figure, lines)
