@@ -57,7 +57,7 @@ def _switch_off(name: str) -> None:
         "int8": ("linear", "is_approximate", lambda _: False),
         "pooled normaliser": ("vocabulary", "is_approximate", lambda _: False),
     }[name]
-    setattr(import_module(f"onevector.models.ops.{module}"), attribute, value)
+    setattr(import_module(f"onevector.model.ops.{module}"), attribute, value)
 
 
 def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
@@ -86,8 +86,8 @@ def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
 
 def _training(system, prepared, fast: bool) -> Callable[[], None]:
     """Whole steps, spread over the run."""
-    from onevector.models import ops
-    from onevector.registry.build import build_model
+    from onevector.model import ops
+    from onevector.parts.build import build_model
     from onevector.training.datamodule import TranslationDataModule, as_tensors
     from onevector.training.module import make_optimizer
 

@@ -11,9 +11,9 @@ import onevector
 from onevector.config.schema import DataConfig, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
-from onevector.models.ops.linear import product
-from onevector.pipeline.models import ModelSpec
-from onevector.pipeline.train import Job
+from onevector.model.ops.linear import product
+from onevector.runs.job import Job
+from onevector.runs.models import ModelSpec
 from onevector.runtime.devices import now, pick_precision
 from onevector.storage.model_folder import ModelMetadata
 from onevector.storage.run_folder import model_folder

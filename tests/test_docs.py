@@ -130,7 +130,7 @@ def test_the_walk_through_quotes_the_code_as_it_is():
     quotes = blocks("model.md", "python")
     for quote in quotes:
         name, _, code = quote.removeprefix("# ").partition("\n")
-        source = (ROOT / "src/onevector/models" / name).read_text()
+        source = (ROOT / "src/onevector/model" / name).read_text()
         assert any(f"\n{textwrap.indent(code, indent)}" in source for indent in ("", "    ")), quote
     assert len(quotes) > 10
 

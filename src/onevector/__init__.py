@@ -7,10 +7,10 @@ from onevector.api import build, load, plot, run, score
 from onevector.errors import OnevectorError
 
 if TYPE_CHECKING:
-    from onevector.models.attention import Attention
-    from onevector.models.decoders.base import Decoder, DecoderOutput
-    from onevector.models.encoders.base import Encoded, Encoder
-    from onevector.models.memory import Memory, MemoryOutput
+    from onevector.model.attention import Attention
+    from onevector.model.decoders.base import Decoder, DecoderOutput
+    from onevector.model.encoders.base import Encoded, Encoder
+    from onevector.model.memory import Memory, MemoryOutput
     from onevector.training.module import TranslationModule
 
 __all__ = ["Attention", "Decoder", "DecoderOutput", "Encoded", "Encoder", "Memory", "MemoryOutput"]
@@ -18,13 +18,13 @@ __all__ += ["OnevectorError", "TranslationModule", "build", "load", "plot", "run
 
 # These need torch, which `--help`, `score` and `report` do without.
 _LAZY = {
-    "Attention": "models.attention",
-    "Decoder": "models.decoders.base",
-    "DecoderOutput": "models.decoders.base",
-    "Encoded": "models.encoders.base",
-    "Encoder": "models.encoders.base",
-    "Memory": "models.memory",
-    "MemoryOutput": "models.memory",
+    "Attention": "model.attention",
+    "Decoder": "model.decoders.base",
+    "DecoderOutput": "model.decoders.base",
+    "Encoded": "model.encoders.base",
+    "Encoder": "model.encoders.base",
+    "Memory": "model.memory",
+    "MemoryOutput": "model.memory",
     "TranslationModule": "training.module",
 }
 

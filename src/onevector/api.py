@@ -11,9 +11,9 @@ from onevector.errors import OnevectorError, suggest
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from onevector.inference.translator import Translator
     from onevector.training.datamodule import TranslationDataModule
     from onevector.training.module import TranslationModule
+    from onevector.translator import Translator
 
 AnyPath = str | PathLike[str]
 Lines = AnyPath | Sequence[str]  # a file, or its lines
@@ -37,7 +37,7 @@ def run(
 
     settings = loading.load(loading.find(experiment), overrides)
 
-    from onevector.pipeline.stages import run_stage
+    from onevector.runs.stages import run_stage
 
     names = [retrain] if isinstance(retrain, str) else retrain
     results = run_stage("run", settings, Path(out or loading.default_out(experiment)), overwrite, names)
@@ -55,7 +55,7 @@ def build(
     if name not in settings.models:
         raise OnevectorError(f"The experiment has no model '{name}'. {suggest(str(name), settings.models)}")
 
-    from onevector.commands.build import module_and_data
+    from onevector.runs.build import module_and_data
 
     return module_and_data(settings, name, settings.seeds_of(name)[0] if seed is None else seed)
 
@@ -75,7 +75,7 @@ def load(
     metadata = ModelMetadata.read(folder)
     code = metadata.trusted_code(folder, trust_code)
 
-    from onevector.inference.translator import Translator
+    from onevector.translator import Translator
 
     metadata.check_files(folder)
     translator = Translator.open(
@@ -100,7 +100,7 @@ def score(
     """Score translations by source length. Each text is a file or a list of strings, and `reference` may be a list
     of several. With `out`, also write the results and report there.
     """
-    from onevector.commands.score import score_texts
+    from onevector.runs.score import score_texts
 
     settings = {"buckets": buckets, "short": short, "long": long, "tokenize": tokenize}
     return score_texts(source, reference, outputs, Path(out) if out else None, length_unit, settings).model_dump(
@@ -116,9 +116,9 @@ def plot(
     style: Literal["column", "page", "slides"] | None = None,
 ) -> "Figure":
     """The curve of a run's folder, or of several joined. `systems` picks and orders lines; a mapping renames them."""
-    from onevector.commands.report import chosen_results
     from onevector.report.sections import curve
     from onevector.report.style import make_figure, styling
+    from onevector.runs.report import chosen_results
 
     if str(metric).lower() not in curve.METRICS:
         raise OnevectorError(f"The metric is '{metric}'. {suggest(str(metric), curve.METRICS)}")

@@ -20,7 +20,7 @@ from onevector.errors import OnevectorError, suggest
 
 if TYPE_CHECKING:
     from onevector.evaluation.results import Results
-    from onevector.pipeline.stages import Stage
+    from onevector.runs.stages import Stage
 
 app = typer.Typer(
     help="See the encoder bottleneck: train translators with and without attention, and plot BLEU by length.",
@@ -84,12 +84,12 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
         experiment, out = loading.load(loading.find(name), overrides), out or loading.default_out(name)
         if dry_run:
-            from onevector.commands import dry_run as timing
+            from onevector.runs import dry_run as timing
 
             print(timing.dry_run(stage, experiment, out, overwrite, retrain or ()))
             return
 
-        from onevector.pipeline.stages import run_stage
+        from onevector.runs.stages import run_stage
 
         if results := run_stage(stage, experiment, out, overwrite, retrain or ()):
             _close_with(results, out)
@@ -142,7 +142,7 @@ def report(
     long: Long = None,
 ) -> None:
     """Redraw the figures and the page from stored numbers, or join runs that share a test set."""
-    from onevector.commands import report as reporting
+    from onevector.runs import report as reporting
 
     shown = _display_names(systems) if systems else None
     _close_with(reporting.report(folders, _ranges(buckets, short, long), out, shown, style), out or folders[0])
@@ -154,7 +154,7 @@ def export(
     out: Annotated[Path, Option(help="The folder for the files.")],
 ) -> None:
     """Write a test set and its outputs as text files, and with each sentence's scores as one Parquet table."""
-    from onevector.commands.export import export
+    from onevector.runs.export import export
 
     print(*export(run, out), sep="\n")
 
@@ -216,7 +216,7 @@ def score(
     tokenize: Annotated[str | None, Option(help="sacreBLEU's tokenizer.", show_default="by script")] = None,
 ) -> None:
     """Score any system's translations by source length, and write the same report."""
-    from onevector.commands.score import score_texts
+    from onevector.runs.score import score_texts
 
     files: dict[str, Path] = {}
     for system in systems:
@@ -243,8 +243,8 @@ def check(
     from onevector.config.components import KINDS
     from onevector.config.loading import apply_overrides
     from onevector.config.schema import ComponentConfig
-    from onevector.registry.checking import run_checks
-    from onevector.registry.lookup import Component, kind_of
+    from onevector.parts.checking import run_checks
+    from onevector.parts.lookup import Component, kind_of
 
     if kind is not None and kind not in KINDS:
         raise OnevectorError(f"--kind is '{kind}'. {suggest(kind, KINDS)}")

@@ -10,12 +10,12 @@ from support import ROOT, cli, read_results
 from support.scores import REFERENCES, SOURCES
 
 import onevector
-from onevector.commands.report import redraw
 from onevector.config.schema import ScoreConfig
 from onevector.evaluation.counts import Counts, CountsBuilder
 from onevector.evaluation.faults import words_in
 from onevector.evaluation.summary import summarise
 from onevector.evaluation.words import compare
+from onevector.runs.report import redraw
 
 
 def cut(words, start, end):

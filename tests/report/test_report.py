@@ -11,11 +11,11 @@ from support import lines, write
 from support.scores import REFERENCES, SOURCES, score, spoil, summary
 
 import onevector
-from onevector.commands.report import redraw
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.evaluation.results import Results
 from onevector.report.findings import caveats
 from onevector.report.sections import file_names, sections
+from onevector.runs.report import redraw
 
 pytestmark = pytest.mark.figures
 ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%", "[ours]"]

@@ -25,9 +25,9 @@ import onevector
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.data.sources.generated import generate
+from onevector.parts.simulated_cuda import CUDA
 from onevector.runtime.devices import pick_device, pick_precision
 from onevector.runtime.launchers import check_devices, environment_variables, launched_ranks
-from onevector.runtime.simulated_cuda import CUDA
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.training import checkpoints, distributed
 

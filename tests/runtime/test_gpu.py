@@ -12,9 +12,9 @@ from support.models import KINDS, batch_of, label, lively_model
 
 import onevector
 from onevector.data.sources.generated import generate
-from onevector.inference.search import ModelStepper, beam_search
-from onevector.models import ops
-from onevector.models.ops.precision import safe_recurrences, without_tf32
+from onevector.model import ops
+from onevector.model.ops.precision import safe_recurrences, without_tf32
+from onevector.model.search import ModelStepper, beam_search
 from onevector.training.datamodule import to_device
 from onevector.training.fit import run_trainer
 

@@ -14,17 +14,17 @@ from support.models import (
 from support.waits import CountingCuda
 
 import onevector
-from onevector import studies
 from onevector.config import loading
 from onevector.data.prepare import prepare
-from onevector.inference.search import ModelStepper, beam_search
-from onevector.inference.translator import Translator
-from onevector.models import ops
+from onevector.evaluation import studies
+from onevector.evaluation.studies import StudyContext
+from onevector.model import ops
+from onevector.model.search import ModelStepper, beam_search
+from onevector.parts.simulated_cuda import CUDA, SimulatedCuda
 from onevector.runtime.progress import no_progress
-from onevector.runtime.simulated_cuda import CUDA, SimulatedCuda
 from onevector.storage.model_folder import ModelMetadata
-from onevector.studies import StudyContext
 from onevector.training.datamodule import to_device
+from onevector.translator import Translator
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the tests marked gpu use the real one")
 
@@ -85,8 +85,8 @@ def test_search_waits_once_a_step():
 
 @pytest.mark.parametrize("name", ["joined", "loss", "probe", "path", "cost", "speed"])
 def test_every_study_runs(name, tiny, finished, monkeypatch):
-    monkeypatch.setattr("onevector.studies.probe.measure.__defaults__", (3,))
-    monkeypatch.setattr("onevector.studies.cost.LENGTHS", [16])
+    monkeypatch.setattr("onevector.evaluation.studies.probe.measure.__defaults__", (3,))
+    monkeypatch.setattr("onevector.evaluation.studies.cost.LENGTHS", [16])
     # Only a real card can answer these.
     for function, answer in (
         ("get_device_name", "a GPU"),

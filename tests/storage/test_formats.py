@@ -13,8 +13,8 @@ from support import ATTENTION, ROOT, read_results, stage, write
 
 import onevector
 from onevector import OnevectorError
-from onevector.commands.report import redraw, report
 from onevector.data.prepared import Prepared
+from onevector.runs.report import redraw, report
 from onevector.training import checkpoints
 
 MODEL = Path("run", ATTENTION)

@@ -9,9 +9,9 @@ from onevector.config.components import KINDS
 from onevector.config.schema import ComponentConfig, DataConfig, ModelConfig
 from onevector.data.prepare import prepare
 from onevector.data.sources.files import open_files
-from onevector.pipeline.stages import run_stage
-from onevector.registry.build import build_model
-from onevector.registry.lookup import Component
+from onevector.parts.build import build_model
+from onevector.parts.lookup import Component
+from onevector.runs.stages import run_stage
 from support.forked import cli as cli
 
 ROOT = Path(__file__).parents[2]

@@ -4,9 +4,9 @@ import torch
 from torch import nn
 
 from onevector import Encoded, Encoder, MemoryOutput
-from onevector.models.attention import DotAttention
-from onevector.models.decoders.recurrent import LSTMDecoder
-from onevector.models.memory import Full
+from onevector.model.attention import DotAttention
+from onevector.model.decoders.recurrent import LSTMDecoder
+from onevector.model.memory import Full
 
 
 class Sound(Encoder):

@@ -7,8 +7,8 @@ from onevector.data.batches import make_batch
 from onevector.data.prepared import INDEX, Split
 from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import Tokenizer
-from onevector.inference.translator import Translator
 from onevector.training.datamodule import as_tensors
+from onevector.translator import Translator
 from support import ENCODERS, ROOT, small_model
 
 

@@ -11,8 +11,8 @@ from torch.testing import assert_close
 
 from onevector import OnevectorError
 from onevector.config.schema import TrainConfig
-from onevector.models.ops.precision import without_tf32
-from onevector.models.seq2seq import Seq2Seq
+from onevector.model.ops.precision import without_tf32
+from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.seeding import seeded
 from onevector.storage.model_folder import ModelMetadata
 from onevector.training import checkpoints, cuda_graphs

@@ -11,7 +11,7 @@ class Kind(NamedTuple):
     base: str  # the class that every part of this kind derives from
     given: tuple[str, ...]  # the arguments of its __init__ that come before the options
     entry_points: str
-    built_in: dict[str, str]  # names, and their classes in onevector.models. The first is the default.
+    built_in: dict[str, str]  # names, and their classes in onevector.model. The first is the default.
 
 
 KINDS = {
@@ -70,7 +70,7 @@ def class_path(kind: str, name: str) -> str:
     if ":" in name:
         return name
     if name in built_in:
-        return f"onevector.models.{built_in[name]}"
+        return f"onevector.model.{built_in[name]}"
     installed = {point.name: point.value for point in entry_points(group=KINDS[kind].entry_points)}
     if name not in installed:
         raise OnevectorError(

@@ -16,11 +16,11 @@ from onevector.data.tokenizer import END
 from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Alignment, Examples
 from onevector.evaluation.words import Marked, compare, words_of
-from onevector.inference.translator import AttentionMap, Translator
 from onevector.play.queue import SearchQueue
 from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
 from onevector.storage.run_folder import CONFIG, finished_models, model_folder
 from onevector.storage.text import tidy
+from onevector.translator import AttentionMap, Translator
 
 MOST_CHARACTERS, MOST_TOKENS = 1500, 400
 _EXAMPLES = 3

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 
 import torch
 
-from onevector.inference.search import Hypothesis
-from onevector.inference.translator import Translator
+from onevector.model.search import Hypothesis
+from onevector.translator import Translator
 
 _BEAM = 5
 _BATCH, _BACKGROUND_BATCH = 32, 12  # an answer may have to wait for one background batch

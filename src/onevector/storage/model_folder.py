@@ -68,7 +68,7 @@ def read_code(config: ModelConfig) -> Code:
 
 def model_code_digest() -> str:
     """Of the kit's own model code."""
-    return digest([file.read_text("utf-8") for file in sorted((Path(__file__).parents[1] / "models").rglob("*.py"))])
+    return digest([file.read_text("utf-8") for file in sorted((Path(__file__).parents[1] / "model").rglob("*.py"))])
 
 
 def flat_settings(model: ModelConfig, train: TrainConfig) -> dict[str, Any]:

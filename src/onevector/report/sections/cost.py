@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.evaluation.studies import Cost, CostAtLength
+from onevector.evaluation.study_results import Cost, CostAtLength
 from onevector.report.sections import Section, measured
 from onevector.report.style import is_narrow, legend, log_axis
 from onevector.report.tables import Table

@@ -6,7 +6,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.evaluation.studies import Joined
+from onevector.evaluation.study_results import Joined
 from onevector.report.sections import Section, measured
 from onevector.report.style import Style, legend
 from onevector.report.tables import Table

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
-from onevector.evaluation.studies import Loss
+from onevector.evaluation.study_results import Loss
 from onevector.report.findings import few, shown_buckets
 from onevector.report.sections import Section, measured
 from onevector.report.style import bucket_axis, legend, thinned

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.evaluation.studies import Gradients, PathLength
+from onevector.evaluation.study_results import Gradients, PathLength
 from onevector.report.sections import Section, measured
 from onevector.report.style import legend, log_axis, side_by_side
 from onevector.report.tables import Table

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from onevector.evaluation.results import Results
-from onevector.evaluation.studies import Probe
+from onevector.evaluation.study_results import Probe
 from onevector.report.sections import Section, measured
 from onevector.report.style import is_narrow
 from onevector.report.tables import Table

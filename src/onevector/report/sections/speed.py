@@ -6,7 +6,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import Results
-from onevector.evaluation.studies import Speed
+from onevector.evaluation.study_results import Speed
 from onevector.report.sections import Section, measured
 from onevector.report.sections.cost import DEPTH_NOTE
 from onevector.report.style import best_of_each_kind, legend, log_axis, side_by_side, thinned

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
-from onevector.evaluation.studies import Joined, Loss
+from onevector.evaluation.study_results import Joined, Loss
 from onevector.report.findings import HOLDS_UP, are_close, training_limits, with_shape
 from onevector.report.sections import Section, joined, loss, measured, training
 from onevector.report.tables import Table

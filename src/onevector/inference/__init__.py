@@ -1,1 +1,0 @@
-"""Beam search, and the translator that runs it on text."""

@@ -1,0 +1,98 @@
+"""The decoder interface, and how search steps through any decoder."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from onevector.model.attention import Attention
+from onevector.model.memory import MemoryOutput
+from onevector.model.ops.switch import is_watched
+
+MakeAttention = Callable[..., Attention | None]  # from a query size; None if the model has no attention
+
+
+class Source(NamedTuple):
+    """All that the decoder may know of each sentence. A single-vector model has only the summary."""
+
+    summary: Tensor  # [batch, summary_size]
+    memory: MemoryOutput | None
+
+
+class DecoderOutput(NamedTuple):
+    features: Tensor  # [batch, target, output_size]  what the output layer turns into logits
+    weights: Tensor | None = None  # [batch, target, slots]  attention's, for the attention map
+
+
+class Prepared(NamedTuple):
+    """A `Source` as the built-in decoders keep it."""
+
+    summary: Tensor  # [batch, 1, size]
+    memory: Any = None  # as attention prepared it
+    positions: Tensor | None = None  # [batch, slots]
+
+
+class Decoder(nn.Module):
+    """Subclass with `__init__(self, config, value_size, make_attention, ...)`; further arguments are config options.
+
+    Write `forward`, or `initial_state` and `step`, or all three. Set `output_size` if it is not `config.embedding`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def prepare(self, source: Source) -> Any:
+        """Work that is done once for a sentence. The other methods get the result: tensors with the batch first."""
+        return source
+
+    def forward(self, tokens: Tensor, source: Any) -> DecoderOutput:
+        """Teacher forcing on embedded tokens, [batch, target, embedding]. By default, `step` on all of them at once."""
+        steps = torch.arange(tokens.shape[1], device=tokens.device)
+        return self.step(tokens, steps, source, self.initial_state(source))[0]
+
+    def initial_state(self, source: Any) -> Any:
+        """Any nest of tensors, each [batch, beam, ...]. The beam starts at 1."""
+        return None
+
+    def step(self, tokens: Tensor, steps: Tensor, source: Any, state: Any) -> tuple[DecoderOutput, Any]:
+        """Go on from `state`. In search, tokens is [batch, beam, embedding] and steps is [1], their position."""
+        raise NotImplementedError("a decoder must define forward(self, tokens, source)")
+
+
+class Rerun:
+    """Steps for a decoder that has none: its state is the tokens so far, and `forward` runs on all of them again."""
+
+    def __init__(self, decoder: Decoder):
+        self.decoder = decoder
+
+    def initial_state(self, source: Any) -> None:
+        return None
+
+    def step(self, tokens: Tensor, steps: Tensor, source: Any, state: Tensor | None) -> tuple[DecoderOutput, Tensor]:
+        batch, beam, _ = tokens.shape
+        prefix = tokens[:, :, None] if state is None else torch.cat([state, tokens[:, :, None]], 2)
+        owners = torch.arange(batch * beam, device=tokens.device) // beam
+        features = self.decoder(prefix.flatten(0, 1), select_sentences(source, owners)).features
+        return DecoderOutput(features[:, -1].unflatten(0, (batch, beam))), prefix
+
+
+def stepping(decoder: Decoder) -> Decoder | Rerun:
+    """The decoder itself, unless its `step` would miss something: a subclass's new `forward`, or a hook."""
+    lowest = next(cls for cls in type(decoder).__mro__ if {"forward", "step"} & vars(cls).keys())
+    return decoder if "step" in vars(lowest) and not is_watched(decoder) else Rerun(decoder)
+
+
+def select_sentences(source: Any, sentences: Tensor) -> Any:
+    return tree_map_only(Tensor, lambda part: part.index_select(0, sentences), source)
+
+
+def select_hypotheses(state: Any, sentences: Tensor, parents: Tensor) -> Any:
+    """The state of these sentences, [kept], each from these of its hypotheses, [kept, beam]."""
+
+    def select(part: Tensor) -> Tensor:
+        rows = (sentences[:, None] * part.shape[1] + parents).flatten()
+        return part.flatten(0, 1).index_select(0, rows).unflatten(0, parents.shape)
+
+    return tree_map_only(Tensor, select, state)

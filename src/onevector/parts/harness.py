@@ -1,0 +1,165 @@
+"""Each kind of part behind one interface, so that the same checks serve all four."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from onevector.data.tokenizer import END, PAD
+from onevector.model.attention import Attention
+from onevector.model.decoders.base import DecoderOutput, select_hypotheses, stepping
+from onevector.model.encoders.base import Encoded, masked_mean, run_encoder
+from onevector.model.memory import MemoryOutput
+from onevector.model.seq2seq import Seq2Seq
+
+WORDS = range(END + 1, END + 17)  # the ids of the made-up sentences
+LONG = 500  # tokens
+
+
+class Fault(Exception):
+    pass
+
+
+class Sentences(NamedTuple):
+    x: Tensor  # [batch, source, size]  embeddings for an encoder, and the encoder's states for the other parts
+    mask: Tensor  # [batch, source]
+    ids: Tensor  # [batch, source]
+    written: Tensor  # [batch, target, embedding]  the decoder's input
+
+
+class Outputs(NamedTuple):
+    mask: Tensor  # [batch, items]
+    items: dict[str, Tensor]  # each [batch, items, ...]: for every source token, slot or target token
+    summary: Tensor | None = None  # [batch, width]
+
+    @property
+    def main(self) -> Tensor:
+        return next(iter(self.items.values()))
+
+    def _with_summary(self, parts: dict[str, Tensor], rows: Any) -> dict[str, Tensor]:
+        return parts if self.summary is None else {"summary": self.summary[rows]} | parts
+
+    def of_first_sentence(self) -> dict[str, Tensor]:
+        return self._with_summary({name: part[0][self.mask[0]] for name, part in self.items.items()}, 0)
+
+    def learned(self) -> dict[str, Tensor]:
+        """What a gradient must flow back from."""
+        return self._with_summary({next(iter(self.items)): self.main[self.mask]}, slice(None))
+
+    def as_vector(self) -> Tensor:
+        return masked_mean(self.main, self.mask) if self.summary is None else self.summary
+
+
+class Harness(nn.Module):
+    """One part of a model. An attention is run inside the model's decoder."""
+
+    def __init__(self, model: Seq2Seq, kind: str, longest: int = LONG):
+        super().__init__()
+        self.model, self.kind, self.longest = model, kind, longest
+        self.input_size = model.config.embedding if kind == "encoder" else model.config.width
+
+    @property
+    def part(self) -> Any:
+        return self._attentions()[0] if self.kind == "attention" else getattr(self.model, self.kind)
+
+    def _attentions(self) -> list[Attention]:
+        return [module for module in self.model.decoder.modules() if isinstance(module, Attention)]
+
+    def sentences(self, lengths: list[int], padded_to: int = 0) -> Sentences:
+        sizes = torch.tensor(lengths).clamp(max=self.longest)
+        mask = torch.arange(min(max(*lengths, padded_to), self.longest)) < sizes[:, None]
+        ids = torch.randint(WORDS.start, WORDS.stop, mask.shape).where(mask, PAD)
+        written = torch.randn(len(mask), min(int(sizes.max()), LONG), self.model.config.embedding)
+        return Sentences(torch.randn(*mask.shape, self.input_size), mask, ids, written)
+
+    def forward(self, sentences: Sentences) -> Outputs:
+        """The output, once it is known to have the right form."""
+        x, mask, ids, written = (part.clone() for part in sentences)
+        if self.kind == "encoder":
+            return self._encoded(run_encoder(self.part, x, mask, ids), sentences)
+        if self.kind == "memory":
+            return self._remembered(self.part(x, mask), sentences)
+        if self.model.memory is not None and not self._attentions():
+            raise Fault("it has no attention, so it cannot read the memory. Keep what make_attention(size) returns.")
+        if self.kind == "decoder":
+            return self._decoded(self.model.decoder(written, self._source(x, mask)), sentences)
+        with self.part.register_forward_hook(lambda _, given, output: self._attended(output, given[0], sentences)):
+            return self._decoded(self.model.decoder(written, self._source(x, mask)), sentences)
+
+    def _source(self, states: Tensor, mask: Tensor) -> Any:
+        return self.model.decoder.prepare(self.model.remember(Encoded(states, masked_mean(states, mask)), mask))
+
+    def features_by_steps(self, sentences: Sentences) -> Tensor:
+        """As search would get them, with the true hypothesis changing places with a decoy at every step."""
+        decoder, source = stepping(self.model.decoder), self._source(sentences.x, sentences.mask)
+        state, rows, features = decoder.initial_state(source), torch.arange(len(sentences.x)), []
+        for step, token in enumerate(sentences.written.unbind(1)):
+            place = step % 2
+            tokens = torch.stack([token, -token], 1).roll(place, 1) if step else token[:, None]
+            output, state = decoder.step(tokens, torch.tensor([step]), source, state)
+            features.append(output.features[:, place])
+            state = select_hypotheses(state, rows, torch.full((len(rows), 2), place))
+        return torch.stack(features, 1)
+
+    def _encoded(self, output: Any, given: Sentences) -> Outputs:
+        _require_type(output, Encoded)
+        (batch, source), width = given.mask.shape, self.model.config.width
+        _require("states", output.states, [batch, source, width], given, "Is batch_first or a projection missing?")
+        _require("summary", output.summary, [batch, width], given, "It is one vector: no cell state or layer axis.")
+        return Outputs(given.mask, {"states": output.states}, output.summary)
+
+    def _remembered(self, output: Any, given: Sentences) -> Outputs:
+        _require_type(output, MemoryOutput)
+        shape = [len(given.mask), output.values.shape[1] if getattr(output.values, "ndim", 0) == 3 else "slots"]
+        _require("values", output.values, [*shape, self.model.value_size], given, "Set self.value_size to their size.")
+        _require("mask", output.mask, shape, given, "It is the slots' own mask, not the source's.")
+        if output.mask.dtype != torch.bool or not output.mask.any(1).all():
+            raise Fault("mask must be of dtype torch.bool, and True on at least one slot of every sentence.")
+        declared, used = getattr(self.part, "most_slots", None), int(output.mask.sum(1).max())
+        if declared is not None and used > declared:
+            raise Fault(f"most_slots is {declared}, but it uses {used} slots. Raise most_slots, or leave it out.")
+        items = {"values": output.values}
+        if output.positions is not None:
+            _require("positions", output.positions, shape, given, "Give one for each slot, or None.")
+            items["positions"] = output.positions.float()
+        return Outputs(output.mask, items)
+
+    def _attended(self, output: Any, queries: Tensor, given: Sentences) -> None:
+        if not isinstance(output, tuple) or len(output) != 2:
+            raise Fault(f"forward returned a {type(output).__name__}. Return the context, and the weights or None.")
+        shape = [*queries.shape[:2], self.model.value_size]
+        _require("the context", output[0], shape, given, "It has a slot's size, for each query.")
+
+    def _decoded(self, output: Any, given: Sentences) -> Outputs:
+        _require_type(output, DecoderOutput)
+        shape, size = list(given.written.shape[:2]), getattr(self.model.decoder, "output_size", given.written.shape[2])
+        _require("features", output.features, [*shape, size], given, "Set self.output_size to their size.")
+        if output.weights is not None and self.model.memory is not None:
+            slots = self.model.memory(given.x, given.mask).mask.shape[1]
+            _require("weights", output.weights, [*shape, slots], given, "Average any heads, or give None.")
+        return Outputs(given.mask.new_ones(shape), {"output": output.features})
+
+    def auxiliary_loss(self) -> Tensor:
+        if not hasattr(self.part, "auxiliary_loss"):
+            return torch.zeros(())
+        loss = self.part.auxiliary_loss()
+        if not isinstance(loss, Tensor) or loss.ndim or not loss.isfinite():
+            raise Fault("auxiliary_loss must return one finite number, as a tensor with no axes. Take a mean.")
+        return loss
+
+
+def _require_type(output: Any, kind: Any) -> None:
+    if not isinstance(output, kind):
+        wanted = f"onevector.{kind.__name__}({', '.join(kind._fields)})"
+        raise Fault(f"forward returned a {type(output).__name__}. Return {wanted}.")
+
+
+def _require(name: str, part: Any, shape: list[Any], given: Sentences, cause: str) -> None:
+    found = list(part.shape) if isinstance(part, Tensor) else f"a {type(part).__name__}"
+    if found != shape:
+        raise Fault(f"{name} is {found} for a source of {list(given.x.shape)}, but must be {shape}. {cause}")
+    if not part.isfinite().all():
+        raise Fault(
+            f"{name} holds NaN or infinity for sentences of {given.mask.sum(1).tolist()} tokens. "
+            "Look for a division by zero, a softmax over only padding, or a state that grows without bound."
+        )

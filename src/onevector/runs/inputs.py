@@ -1,0 +1,149 @@
+"""An experiment's data and other inputs, read and shown before any training."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onevector.config.schema import DataConfig, EvaluateConfig
+from onevector.data.predefined import read_other_test
+from onevector.data.prepare import prepare
+from onevector.data.prepared import Prepared
+from onevector.data.sampler import usable_rows
+from onevector.data.splits import trained_on
+from onevector.errors import OnevectorError
+from onevector.evaluation.buckets import THIN, buckets_of
+from onevector.evaluation.sentence_stats import bleu_metric
+from onevector.evaluation.texts import Text, output_warnings, reference_warnings
+from onevector.runs.models import ModelSpec, inherited_tokenizer
+from onevector.runtime.progress import bars, log
+from onevector.storage.text import Pair
+
+_MOST_LISTED = 40  # files that were not read
+
+
+@dataclass
+class Inputs:
+    prepared: Prepared
+    other_tests: dict[str, list[Pair]]
+    systems: dict[str, list[str]]  # the outputs of evaluate.systems
+    warnings: list[str]
+    seen: dict[str | None, np.ndarray]  # for each test set, which sentences a model trains on; None is the run's own
+
+    def reading(self) -> dict[str, str]:
+        """Each file with its split, the files that were not read, and the columns."""
+        manifest = self.prepared.manifest
+        reading = manifest.get("reading", {})
+        facts = {f"Read as {split}": ", ".join(files) for split, files in reading.get("files", {}).items()}
+        if spare := reading.get("not_read"):
+            more = f" and {len(spare) - _MOST_LISTED:,} more" if len(spare) > _MOST_LISTED else ""
+            facts["Not read"] = ", ".join(spare[:_MOST_LISTED]) + more
+        if columns := manifest.get("columns"):
+            facts["Columns"] = ". ".join(columns)
+        return facts
+
+    def longest_source(self, evaluate: EvaluateConfig) -> int:
+        """In tokens with the end mark, of all that will be translated."""
+        tests = [self.prepared.sentences(evaluate.split), *self.other_tests.values()]
+        sources = [source for pairs in tests for source, _ in pairs] + (evaluate.examples or [])
+        return 1 + max(map(len, self.prepared.tokenizer.source.encode(sources)))
+
+    def provenance(self) -> dict[str, Any]:
+        facts = {key: self.prepared.manifest[key] for key in ("splits", "joins", "dropped")}
+        facts |= {"reading": self.reading(), "warnings": self.warnings}
+        return {"fingerprint": self.prepared.folder.parent.name} | facts
+
+
+def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec]) -> Inputs:
+    tests, warnings = {}, []
+    # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
+    on_test = evaluate.split == "test"
+    for name, test in evaluate.other_tests.items() if on_test else ():
+        tests[name], found = read_other_test(name, test, data)
+        log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
+        warnings += found
+    outputs = {name: Text.read(Path(path).expanduser()) for name, path in evaluate.systems.items() if on_test}
+
+    with bars() as add_bar:
+        prepared = prepare(data, add_bar("Preparing"), inherited_tokenizer(specs))
+    warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
+    bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
+    sentences: dict[str | None, list[Pair]] = {None: prepared.sentences(evaluate.split)}
+    sentences.update(tests)
+    keys = _training_keys(specs, prepared, data, warnings)
+    seen = {name: trained_on((source for source, _ in pairs), keys) for name, pairs in sentences.items()}
+    for title, pairs in sentences.items():
+        texts = (Text(f"The {title or evaluate.split} set", list(side)) for side in zip(*pairs, strict=True))
+        warnings += _overlap_warnings(title, evaluate.split, seen[title]) + reference_warnings(*texts)
+    references = Text("the test set", [reference for _, reference in sentences[None]])
+    for name, text in outputs.items():
+        try:
+            text.fit_to(references)
+        except OnevectorError as error:
+            raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error
+        warnings += output_warnings(text, references)
+    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings, seen)
+    _show(inputs, data, evaluate)
+    return inputs
+
+
+def _training_keys(
+    specs: Collection[ModelSpec], prepared: Prepared, data: DataConfig, warnings: list[str]
+) -> np.ndarray:
+    """Of every source that a model trains on. All models are scored on the same sentences."""
+    keys = prepared.source_keys()
+    for spec in {spec.parent.folder: spec for spec in specs if spec.parent}.values():
+        assert spec.parent
+        spec.parent.refuse_other_languages(data, prepared)
+        own, is_all = spec.sources(prepared, data)
+        keys = np.union1d(keys, own)
+        if not is_all:
+            warnings.append(
+                f"train.init_from: the text that {spec.system.train.init_from} trained on is not known, so it may have "
+                "trained on test sentences, which would flatter the scores."
+            )
+    return keys
+
+
+def _overlap_warnings(other_test: str | None, split: str, seen: np.ndarray) -> list[str]:
+    fate = "The set is scored with and without them." if other_test else "They are left out of the scores."
+    count = f"{seen.sum():,} of {len(seen):,} {other_test or split} sentences also occur in training"
+    return [f"{count} (the first is pair {seen.argmax() + 1}). {fate}"] if seen.any() else []
+
+
+def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
+    prepared = inputs.prepared
+    manifest, unit = prepared.manifest, prepared.unit
+    log.info(f"Prepared data: {prepared.folder}")
+    for name, split in manifest["splits"].items():
+        log.info(
+            f"  {name}: {split['pairs']:,} pairs of {split['shortest']} to {split['longest']} {unit}, "
+            f"median {split['median']} ({split['origin']})"
+        )
+    for label, text in inputs.reading().items():
+        log.info(f"  {label[0].lower()}{label[1:]}: {text}")
+    languages = data.source_lang, data.output_lang  # for an echo, one
+    for language, sentence in dict(zip(languages, prepared.training_pair(0), strict=True)).items():
+        log.info(f"  first training pair, {language}: {sentence[:150]!r}")
+    if manifest["joins"]:
+        log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")
+    for reason, count in manifest["dropped"].items():
+        log.info(f"  dropped from training: {count:,} for {reason}")
+    for warning in inputs.warnings:
+        log.warning(warning)
+
+    lengths = prepared.lengths(evaluate.split)
+    sizes = {bucket: int(bucket.holds(lengths).sum()) for bucket in buckets_of(evaluate.buckets)}
+    if thin := [f"{b} ({size})" for b, size in sizes.items() if size < THIN and b.lo <= lengths.max()]:
+        log.warning(
+            f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
+            "Widen evaluate.buckets, or use more data."
+        )
+
+
+def show_length_limits(prepared: Prepared, limits: Iterable[int | None]) -> None:
+    for limit in sorted(set(filter(None, limits))):
+        if skipped := int((~usable_rows(prepared.split("train").index, limit)).sum()):
+            log.info(f"Not trained on: {skipped:,} pairs over {limit} {prepared.unit} (train.max_length)")
