@@ -23,8 +23,9 @@ from our_side import timed_training
 import onevector
 from onevector.config import loading
 from onevector.data.prepare import prepare
-from onevector.runtime.devices import computing, core_count, device_name, now, pick_device, pick_precision, tune_memory
+from onevector.runtime.devices import computing, core_count, device_name, now, pick_device, pick_precision
 from onevector.runtime.progress import log, no_progress
+from onevector.runtime.workers import tune_memory
 from onevector.storage.files import discard_folder
 from onevector.training import cuda_graphs
 

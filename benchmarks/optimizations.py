@@ -8,26 +8,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import import_module
 
-from onevector.runtime.devices import tune_memory
+from onevector.runtime.workers import tune_memory
 
 STEPS, SEARCHES, SENTENCES = 60, 6, 96
 FULL_SOFTMAX = "europarl train.sampled_softmax=null"
 # The optimisation, and the work that it is timed on. All the others stay on.
 CASES = [
-    ("the whole fast path", "europarl"),
     ("recurrence", "europarl"),
-    ("rows", "europarl"),
-    ("loss", FULL_SOFTMAX),
     ("recurrence", "europarl model.input_feeding=true"),
-    ("memory reuse", FULL_SOFTMAX),
-    ("the whole fast path", "search"),
     ("recurrence", "search"),
-    ("oneDNN products", "search"),
-    ("top-k", "approximate"),
-    ("int8", "approximate"),
-    ("pooled normaliser", "approximate"),
+    ("loss", FULL_SOFTMAX),
+    ("memory reuse", FULL_SOFTMAX),
+    ("8-bit products", "approximate"),
 ]
 
 
@@ -47,19 +40,6 @@ def gains(data: str) -> Iterator[list[str]]:
         yield [f"{name}, on {work}", f"{with_it:.3f} s", f"{without:.3f} s without", f"{without / with_it:.2f} times"]
 
 
-def _switch_off(name: str) -> None:
-    module, attribute, value = {
-        "recurrence": ("recurrence", "is_fast", lambda _: False),
-        "rows": ("rows", "is_fast", lambda _: False),
-        "loss": ("loss", "is_fast", lambda _: False),
-        "oneDNN products": ("linear", "USE_ONEDNN", False),
-        "top-k": ("vocabulary", "is_fast", lambda _: False),
-        "int8": ("linear", "is_approximate", lambda _: False),
-        "pooled normaliser": ("vocabulary", "is_approximate", lambda _: False),
-    }[name]
-    setattr(import_module(f"onevector.model.ops.{module}"), attribute, value)
-
-
 def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
     if without != "memory reuse":
         tune_memory()
@@ -72,39 +52,37 @@ def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
 
     torch.manual_seed(1)
     torch.set_num_threads(1)
-    if without not in ("", "memory reuse", "the whole fast path"):
-        _switch_off(without)
     experiment = loading.load(loading.find("europarl"), [f"data.path={data}", *work.split()[1:]])
-    prepared, fast = prepare(experiment.data, no_progress), without != "the whole fast path"
+    prepared = prepare(experiment.data, no_progress)
     if work.startswith("europarl"):
-        return _training(experiment.models["attention"], prepared, fast)
-    # With the shipped attention model, on validation sentences of every length.
-    sources = [source for source, _ in prepared.sentences("validation")]
-    search = onevector.load("en-fr/attention", device="cpu", fast_path=fast).search
-    return partial(search, sources[:: len(sources) // SENTENCES], 5, batch_size=32, approximate=work == "approximate")
+        model, work_once = _training(experiment.models["attention"], prepared)
+    else:  # with the shipped attention model, on validation sentences of every length
+        sources = [source for source, _ in prepared.sentences("validation")]
+        translator, approximate = onevector.load("en-fr/attention", device="cpu"), work == "approximate" and not without
+        sample = sources[:: len(sources) // SENTENCES]
+        model, work_once = translator.model, partial(translator.search, sample, 5, 32, approximate=approximate)
+    model.fast_path = None if without == "loss" else "cpu"
+    model.decoder.fast_path = None if without == "recurrence" else "cpu"
+    return work_once
 
 
-def _training(system, prepared, fast: bool) -> Callable[[], None]:
-    """Whole steps, spread over the run."""
-    from onevector.model import ops
-    from onevector.parts.build import build_model
+def _training(system, prepared):
+    """The model, and a function that takes a whole step. The steps are spread over the run."""
     from onevector.training.datamodule import TranslationDataModule, as_tensors
-    from onevector.training.module import make_optimizer
+    from onevector.training.module import TranslationModule
 
-    model, data = build_model(system, {}, *prepared.tokenizer.sizes), TranslationDataModule(prepared, system.train, 1)
-    optimizer, stride = make_optimizer(model, system.train), system.train.steps // STEPS
-    steps = list(enumerate(data.sampler.planned()))[stride // 2 :: stride]
-    batches = iter([as_tensors(data.training_batch(*step)) for step in steps])
+    module = TranslationModule(system.model.model_dump(), system.train.model_dump(), 1, *prepared.tokenizer.sizes)
+    data, optimizer = TranslationDataModule(prepared, system.train, 1), module.configure_optimizers()["optimizer"]
+    stride = system.train.steps // STEPS
+    chosen = iter([as_tensors(data.training_batch(step)) for step in range(stride // 2, system.train.steps, stride)])
 
     def step() -> None:
-        batch = next(batches)
+        batch = next(chosen)
         optimizer.zero_grad()
-        with ops.fast_path(fast):
-            loss = model.loss(batch)
-        (loss / batch.step_tokens).backward()
+        (module.model.loss(batch) / batch.step_tokens).backward()
         optimizer.step()
 
-    return step
+    return module.model, step
 
 
 if __name__ == "__main__":

@@ -11,12 +11,11 @@ import onevector
 from onevector.config.schema import DataConfig, System
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler
-from onevector.model.ops.linear import product
-from onevector.runs.job import Job
-from onevector.runs.models import ModelSpec
+from onevector.runs.folder import model_folder
+from onevector.runs.jobs import Job
+from onevector.runs.specs import ModelSpec
 from onevector.runtime.devices import now, pick_precision
 from onevector.storage.model_folder import ModelMetadata
-from onevector.storage.run_folder import model_folder
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
 PLAIN = {"model": {}, "train": {"curriculum": None}}
@@ -41,12 +40,12 @@ _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": t
 
 
 def matmul_rate(device: str) -> float:
-    """The best operations a second on large square matrices, by either library, in the precision that training uses."""
+    """The best operations a second on large square matrices, in the precision that training uses."""
     size, dtype = 8192 if device == "cuda" else 2048, _DTYPES[pick_precision("auto", torch.device(device))]
     matrix, seconds = torch.randn(size, size, device=device, dtype=dtype), []
-    for multiply in [torch.matmul, product if device == "cpu" else torch.matmul] * 5:
+    for _ in range(10):
         start = now()
-        multiply(matrix, matrix)
+        matrix @ matrix
         seconds.append(now() - start)
     return 2 * size**3 / min(seconds)
 
@@ -54,7 +53,7 @@ def matmul_rate(device: str) -> float:
 def timed_training(system: System, prepared: Prepared, folder: Path, name: str, clock=now) -> dict[str, float]:
     """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
     spec, steps = ModelSpec(system), system.train.steps
-    job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared.folder)
+    job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared)
     shutil.rmtree(job.folder, ignore_errors=True)
     job.lay_out(DataConfig())
     times = {}

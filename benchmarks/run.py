@@ -18,11 +18,13 @@ from our_side import PLAIN, RECIPE, Ours, matmul_rate
 
 from onevector.config.schema import DataConfig
 from onevector.data.prepare import prepare
-from onevector.runtime.devices import computing, device_name, tune_memory
+from onevector.runtime.devices import computing, device_name
+from onevector.runtime.workers import tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
-PARTS = ["training", "quality", "search", "transformer", "optimizations", "startup", "scoring", "visitors", "scale"]
-TIMED_STEPS, ROUNDS, TRANSFORMER_STEPS = 100, 4, 2000
+PARTS = ["training", "quality", "search", "optimizations", "startup", "scoring", "visitors", "scale"]
+PIECES = {"byte_fallback": False}  # as Eole is given them
+TIMED_STEPS, ROUNDS = 100, 4
 EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
 OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
 
@@ -92,26 +94,14 @@ class Contest:
         yield ["Training time to the best of those", ours, f"{theirs:.0f} s", verdict]
 
     def search(self) -> Iterator[Row]:
-        """With the models of `quality`."""
+        """With the models of `quality`, each at the better of two batch sizes."""
         best = max(self._eole_runs(), key=lambda run: run["bleu"])
         if not (self.ours.folder / "models" / "quality").exists():
             yield from self.quality()
-        yield from self._searches("LSTM", best["name"], "quality")
-
-    def transformer(self) -> Iterator[Row]:
-        """Search needs models that end their sentences, so both train for a while first."""
-        with ThreadPoolExecutor() as pool:  # side by side, since this is not timed
-            theirs = pool.submit(self.eole.train, "transformer", TRANSFORMER_STEPS, 0.0015, "Transformer")
-            self.ours.train("transformer", TRANSFORMER_STEPS, RECIPE, "Transformer")
-            theirs.result()
-        yield from self._searches("Transformer", "transformer", "transformer")
-
-    def _searches(self, model: str, theirs: str, ours: str) -> Iterator[Row]:
-        """Each at the better of two batch sizes."""
         searches = {
-            "Eole": partial(self.eole.translate, theirs),
-            "exact": partial(self.ours.translate, ours),
-            "approximate": partial(self.ours.translate, ours, approximate=True),
+            "Eole": partial(self.eole.translate, best["name"]),
+            "exact": partial(self.ours.translate, "quality"),
+            "approximate": partial(self.ours.translate, "quality", approximate=True),
         }
         # In turns, and the best of each.
         found = [{name: search(self.sources, size) for name, search in searches.items()} for size in (32, 64) * 2]
@@ -123,7 +113,7 @@ class Contest:
             shown[name] = f"{rates[name]:.0f} ({bleu:.2f} BLEU, outputs of {pieces:.0f} pieces)"
         for name in ("exact", "approximate"):
             yield [
-                f"Sentences a second, beam 5, {model}, {name}",
+                f"Sentences a second, beam 5, {name}",
                 shown[name],
                 shown["Eole"],
                 f"{rates[name] / rates['Eole']:.2f} times",
@@ -142,7 +132,7 @@ def main() -> None:
         parser.error("torch finds no GPU")
     tune_memory()
     WORK.mkdir(exist_ok=True)
-    data = DataConfig(path=arguments.data, max_pairs=600_000, held_out={"validation": 100})
+    data = DataConfig(path=arguments.data, max_pairs=600_000, held_out={"validation": 100}, tokenizer=PIECES)
     prepared = prepare(data, lambda *progress: None)
     alone = {
         "optimizations": lambda: optimizations.gains(arguments.data),

@@ -1,31 +1,13 @@
 # The headline result: europarl with two seeds, wider models, more steps and a gentler curriculum. About ten core-hours.
-data:
-  path: Helsinki-NLP/europarl
-  source_lang: en
-  target_lang: fr
-  joins: 0.03
-  tokenizer: {size: 8000}
-  held_out: {buckets: [10, 20, 30, 40, 50, 60, 70, 80], test: 400, validation: 100}
-model:
-  width: 320
-  embedding: 192
-  encoder: {name: lstm}
-  position_prior: true
-models:
-  single-vector: {attention: none}
-  attention: {attention: dot}
+extends: europarl
+model: {width: 320}
 train:
   steps: 24000
-  batch_tokens: 2000
   learning_rate: 1.5e-3
-  decay_share: 0.5
-  curriculum: {start: 14, until: 0.55, short_bias: 0.5}
-  sampled_softmax: {negatives: 512, until: 0.93}
+  curriculum: {until: 0.55, short_bias: 0.5}
+  sampled_softmax: {until: 0.93}
   validate_every: 1000
 evaluate:
-  buckets: [10, 20, 30, 40, 50, 60, 70, 80]
-  short: [1, 20]
-  long: [51, 80]
   length_penalty: 1.25
   other_tests:
     newstest2014:
@@ -63,7 +45,6 @@ evaluate:
       families in the south of Europe now spend half of their income on food and heating, and that the measures
       which she presented to our committee on Tuesday, however useful they may be in the long term, will not help a
       single child this winter unless the Member States agree to release the funds before the end of October.
-studies: [joined, loss, probe, path]
 seeds: [1, 2]
 report:
   title: The bottleneck on real text

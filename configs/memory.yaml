@@ -1,18 +1,7 @@
 # Fixed memories against growing ones. Attention is the reader throughout, and only the slots that it may read change.
 # The recipe of europarl-reference, cut short. About two core-hours.
-data:
-  path: Helsinki-NLP/europarl
-  source_lang: en
-  target_lang: fr
-  joins: 0.03
-  tokenizer: {size: 8000}
-  held_out: {buckets: [10, 20, 30, 40, 50, 60, 70, 80], test: 400, validation: 100}
-model:
-  width: 256
-  embedding: 192
-  encoder: {name: lstm}
-  attention: dot
-  position_prior: true
+extends: europarl
+model: {attention: dot}
 models:
   single-vector: {attention: none}
   fixed-{memory.slots}:
@@ -27,16 +16,9 @@ models:
   attention-early: {train: {steps: 400}}
 train:
   steps: 2500
-  batch_tokens: 2000
-  learning_rate: 2.5e-3
-  decay_share: 0.5
-  curriculum: {start: 14, until: 0.55, short_bias: 0.5}
-  sampled_softmax: {negatives: 512, until: 0.93}
-  validate_every: 500
+  curriculum: {until: 0.55, short_bias: 0.5}
+  sampled_softmax: {until: 0.93}
 evaluate:
-  buckets: [10, 20, 30, 40, 50, 60, 70, 80]
-  short: [1, 20]
-  long: [51, 80]
   length_penalty: 1.25
   # Written for this file, so that the report holds no corpus text.
   examples:

@@ -1,18 +1,7 @@
 # What a state of each size buys, for each design of state. The recipe of `memory`, but no memory has a summary beside it,
 # so the numbers in a name are all that the decoder gets. Up to twelve core-hours.
-data:
-  path: Helsinki-NLP/europarl
-  source_lang: en
-  target_lang: fr
-  joins: 0.03
-  tokenizer: {size: 8000}
-  held_out: {buckets: [10, 20, 30, 40, 50, 60, 70, 80], test: 400, validation: 100}
-model:
-  width: 256
-  embedding: 192
-  attention: dot
-  position_prior: true
-  summary_size: 0
+extends: memory
+model: {summary_size: 0}
 # A design's line goes through its first model of each size. Those of 1,024 numbers have a second seed.
 models:
   single-vector: {attention: none, summary_size: 256}
@@ -50,19 +39,7 @@ models:
 
   transformer-vector: {encoder: transformer, decoder: transformer, attention: none, summary_size: 256}
   transformer: {encoder: transformer, decoder: transformer}
-train:
-  steps: 2500
-  batch_tokens: 2000
-  learning_rate: 2.5e-3
-  decay_share: 0.5
-  curriculum: {start: 14, until: 0.55, short_bias: 0.5}
-  sampled_softmax: {negatives: 512, until: 0.93}
-  validate_every: 500
 evaluate:
-  buckets: [10, 20, 30, 40, 50, 60, 70, 80]
-  short: [1, 20]
-  long: [51, 80]
-  length_penalty: 1.25
   # Written for this file, so that the report holds no corpus text.
   examples:
     - >-

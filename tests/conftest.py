@@ -10,12 +10,14 @@ from support.forked import NO_FIGURES
 
 import onevector
 from onevector.runtime.progress import log
+from onevector.runtime.workers import tune_memory
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 torch.set_num_threads(1)
+tune_memory()
 # No test may reach the real Hub. Those that need a Hub point this at their own.
 os.environ["HF_HUB_OFFLINE"] = "1"
 

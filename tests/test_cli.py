@@ -15,7 +15,7 @@ from onevector.data.prepare import prepare
 from onevector.evaluation.results import Results
 from onevector.report.terminal import print_summary
 from onevector.runtime.progress import no_progress
-from onevector.storage.text import line_batches
+from onevector.storage.text import lines_as_they_come
 
 SENTENCES = ["the dog sees one cat", "", "two birds follow thé king\u2028and\rmore"]
 
@@ -113,7 +113,7 @@ def test_translate_answers_each_line_of_a_slow_pipe(finished):
 
 def test_a_file_arrives_in_large_batches():
     with write("text", "the dog sees one cat\n" * 5000).open("rb") as file:
-        assert [len(batch) for batch in line_batches(file, "text", 100)] == [5000]
+        assert [len(batch) for batch in lines_as_they_come(file, "text")] == [5000]
 
 
 def test_of_a_repeated_option_the_last_counts_with_a_warning(run_copy):

@@ -98,7 +98,7 @@ def keys_of(section):
 def test_every_config_key_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     documented = set(re.findall(r"(\w+)(?:\.NAME)?`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.M))))
-    assert documented == set(keys_of(Experiment))
+    assert documented == {*keys_of(Experiment), "extends"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

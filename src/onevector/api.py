@@ -40,7 +40,7 @@ def run(
     from onevector.runs.stages import run_stage
 
     names = [retrain] if isinstance(retrain, str) else retrain
-    results = run_stage("run", settings, Path(out or loading.default_out(experiment)), overwrite, names)
+    results = run_stage("run", settings, Path(out or loading.locate(experiment)[1]), overwrite, names)
     return results.model_dump(mode="json") if results else {}
 
 
@@ -55,7 +55,7 @@ def build(
     if name not in settings.models:
         raise OnevectorError(f"The experiment has no model '{name}'. {suggest(str(name), settings.models)}")
 
-    from onevector.runs.build import module_and_data
+    from onevector.runs.stages import module_and_data
 
     return module_and_data(settings, name, settings.seeds_of(name)[0] if seed is None else seed)
 
@@ -79,9 +79,9 @@ def load(
 
     metadata.check_files(folder)
     translator = Translator.open(
-        folder, metadata.recipe.model, code, Tokenizer.load(folder, metadata.tokenizer), device
+        folder, metadata.recipe.model, code, Tokenizer.load(folder, metadata.tokenizer), device, fast_path
     )
-    translator.length_penalty, translator.fast_path = metadata.length_penalty, fast_path
+    translator.length_penalty = metadata.length_penalty
     return translator
 
 
@@ -116,15 +116,15 @@ def plot(
     style: Literal["column", "page", "slides"] | None = None,
 ) -> "Figure":
     """The curve of a run's folder, or of several joined. `systems` picks and orders lines; a mapping renames them."""
-    from onevector.report.sections import curve
+    from onevector.report.charts import METRICS, draw_curve
     from onevector.report.style import make_figure, styling
     from onevector.runs.report import chosen_results
 
-    if str(metric).lower() not in curve.METRICS:
-        raise OnevectorError(f"The metric is '{metric}'. {suggest(str(metric), curve.METRICS)}")
+    if str(metric).lower() not in METRICS:
+        raise OnevectorError(f"The metric is '{metric}'. {suggest(str(metric), METRICS)}")
     if isinstance(run, Mapping) or not run:
         raise OnevectorError("Pass the run's folder, such as 'runs/demo', or a list of folders.")
     folders = [Path(folder) for folder in ([run] if isinstance(run, str | PathLike) else run)]
     results = chosen_results(folders, {}, systems)[1]
-    with styling(style, results.systems):
-        return make_figure(partial(curve.draw, results, metric.lower()), curve.HEIGHT, style)
+    with styling(style):
+        return make_figure(partial(draw_curve, results, metric.lower()))

@@ -82,11 +82,11 @@ def _add_stage(stage: "Stage", summary: str) -> None:
 
         overrides = list(arguments or [])
         name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
-        experiment, out = loading.load(loading.find(name), overrides), out or loading.default_out(name)
+        experiment, out = loading.load(loading.find(name), overrides), out or loading.locate(name)[1]
         if dry_run:
-            from onevector.runs import dry_run as timing
+            from onevector.runs.dry_run import dry_run as estimate
 
-            print(timing.dry_run(stage, experiment, out, overwrite, retrain or ()))
+            print(estimate(stage, experiment, out, overwrite, retrain or ()))
             return
 
         from onevector.runs.stages import run_stage
@@ -102,8 +102,8 @@ _add_stage("evaluate", "Translate the test set with the trained models, score it
 
 
 def _close_with(results: "Results", out: Path) -> None:
+    from onevector.report.page import PAGE
     from onevector.report.terminal import print_summary
-    from onevector.storage.run_folder import PAGE
 
     print_summary(results)
     print(f"\nReport: {out / PAGE}")
@@ -142,10 +142,10 @@ def report(
     long: Long = None,
 ) -> None:
     """Redraw the figures and the page from stored numbers, or join runs that share a test set."""
-    from onevector.runs import report as reporting
+    from onevector.runs.report import report
 
     shown = _display_names(systems) if systems else None
-    _close_with(reporting.report(folders, _ranges(buckets, short, long), out, shown, style), out or folders[0])
+    _close_with(report(folders, _ranges(buckets, short, long), out, shown, style), out or folders[0])
 
 
 @command()
@@ -174,11 +174,11 @@ def translate(
     """Translate standard input to standard output, one line for each line."""
     from onevector.api import load
     from onevector.runtime.devices import pick_device
-    from onevector.storage.text import MAX_SENTENCE, line_batches
+    from onevector.storage.text import lines_as_they_come
 
     translator = load(model_dir, trust_code=trust_code, device=pick_device(device, "--device").type)
     search: dict[str, Any] = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
-    for lines in line_batches(sys.stdin.buffer, "standard input", MAX_SENTENCE):
+    for lines in lines_as_they_come(sys.stdin.buffer, "standard input"):
         for output in translator.translate(lines, approximate=approximate, **search):
             sys.stdout.buffer.write(f"{output}\n".encode())
         sys.stdout.buffer.flush()
@@ -232,7 +232,6 @@ def score(
     _close_with(score_texts(source, reference, files, out, length_unit, settings), out)
 
 
-@command("check-encoder", hidden=True)
 @command()
 def check(
     spec: Annotated[str, Argument(metavar="SPEC", help="A built-in's name, file.py:Class or pkg.module:Class.")],
@@ -243,7 +242,7 @@ def check(
     from onevector.config.components import KINDS
     from onevector.config.loading import apply_overrides
     from onevector.config.schema import ComponentConfig
-    from onevector.parts.checking import run_checks
+    from onevector.parts.checks import run_checks
     from onevector.parts.lookup import Component, kind_of
 
     if kind is not None and kind not in KINDS:
@@ -269,8 +268,8 @@ def _stop(number: int, _: object) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
-    from onevector.runtime.devices import tune_memory
     from onevector.runtime.progress import ConsoleHandler, log
+    from onevector.runtime.workers import tune_memory
 
     tune_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):

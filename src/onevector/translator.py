@@ -1,5 +1,6 @@
 """A trained model, opened from its MODEL_DIR, that turns text into text."""
 
+import html
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +14,12 @@ from torch import Tensor
 from onevector.config.schema import ModelConfig
 from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
-from onevector.model import ops
+from onevector.model.approximate import approximated
 from onevector.model.decoders.base import Source
-from onevector.model.ops import int8
-from onevector.model.ops.precision import without_tf32
+from onevector.model.memory import Memory
+from onevector.model.ops.precision import switched_off, without_tf32
 from onevector.model.search import Hypothesis, ModelStepper, beam_search, output_cap
 from onevector.model.seq2seq import Seq2Seq
-from onevector.model.slots import token_shares
 from onevector.parts.build import build_model, load_weights
 from onevector.parts.lookup import explain, is_from_users_code
 from onevector.runtime.devices import pick_device
@@ -41,14 +41,15 @@ class AttentionMap(NamedTuple):
     translation: str
 
     def plot(self) -> "Figure":
-        from onevector.report.attention_map import heat_map
+        from onevector.report.style import heat_map
 
         return heat_map(self.source, self.target, self.weights)
 
     def _repr_html_(self) -> str:
-        from onevector.report.attention_map import as_html
+        from onevector.report.style import data_url, save
 
-        return as_html(self.plot(), self.translation)
+        picture = f'<img src="{data_url(save(self.plot(), "png"), "png")}" alt="Attention" style="zoom: 0.6">'
+        return f"<figure>{picture}<figcaption>{html.escape(self.translation)}</figcaption></figure>"
 
 
 def pad(rows: list[list[int]], device: torch.device) -> Tensor:
@@ -59,13 +60,16 @@ def pad(rows: list[list[int]], device: torch.device) -> Tensor:
 class Translator:
     def __init__(self, model: Seq2Seq, tokenizer: Tokenizer, name: str = "The model"):
         self.model, self.tokenizer, self.name = model.eval(), tokenizer, name
-        self.length_penalty, self.fast_path = 1.0, True
+        self.length_penalty = 1.0
 
     @classmethod
-    def open(cls, folder: Path, config: ModelConfig, code: Code, tokenizer: Tokenizer, device: str) -> "Translator":
+    def open(
+        cls, folder: Path, config: ModelConfig, code: Code, tokenizer: Tokenizer, device: str, fast_path: bool
+    ) -> "Translator":
         target = pick_device(device)
         model = build_model(config, code, *tokenizer.sizes)
         load_weights(model, folder)
+        model.set_fast_path("cpu" if fast_path and target.type == "cpu" else None)
         return cls(model.to(target), tokenizer, str(folder))
 
     @property
@@ -177,9 +181,10 @@ class Translator:
             raise OnevectorError("beam and batch_size must be 1 or more.")
         sources, penalty = self._token_ids(sentences), self.length_penalty if length_penalty is None else length_penalty
         found, done, total = [Hypothesis([], 0.0, False)] * len(sources), 0, sum(map(len, sources))
-        with self._inference(), ops.fast_path(self.fast_path, approximate and int8.is_available()):
+        with self._inference():
+            model = approximated(self.model) if approximate else self.model
             for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-                stepper = ModelStepper(self.model, pad([sources[i] + [END] for i in batch], self.device))
+                stepper = ModelStepper(model, pad([sources[i] + [END] for i in batch], self.device))
                 caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
                 hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] if ban_unknown else [])
                 for i, hypothesis in zip(batch, hypotheses, strict=True):
@@ -221,3 +226,28 @@ def _batches(sources: list[list[int]], most_sentences: int, most_tokens: int) ->
         size = max(1, min(most_sentences, most_tokens // len(sources[order[start]])))
         yield order[start : start + size]
         start += size
+
+
+def token_shares(memory: Memory, states: Tensor) -> Tensor | None:
+    """One sentence's states, [1, source, width] -> [slots, source], where each row sums to 1.
+
+    A token's share is how much the slot moves with its state, so this needs nothing from a user's memory. For a mean
+    of states, it is the mean's own weights. None if no gradient passes through the memory.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        states = states.detach().clone().requires_grad_()
+        mask = torch.ones(states.shape[:2], dtype=torch.bool, device=states.device)
+        with switched_off(torch.backends.cudnn):  # its recurrences have no gradient outside training
+            values = memory(states, mask).values
+        if values is states:
+            return torch.eye(states.shape[1], device=states.device)
+        if not values.requires_grad:
+            return None
+        direction = torch.randn(values.shape[2], generator=torch.Generator().manual_seed(0)).to(values.device)
+        grads = [
+            torch.autograd.grad(slot, states, retain_graph=True, allow_unused=True) for slot in values[0] @ direction
+        ]
+    if grads[0][0] is None:
+        return None
+    shares = torch.stack([grad[0].norm(dim=-1) for (grad,) in grads]) + 1e-20  # a slot that reads nothing is spread
+    return shares / shares.sum(1, keepdim=True)

@@ -236,3 +236,17 @@ WIDTHS = "models:\n  w-{width}:\n    grid: {width: [8, 16]}\n"
 def test_a_bad_value_of_a_grid_is_blamed_on_where_it_was_given(text, overrides, place):
     with pytest.raises(OnevectorError, match=place):
         load(text, *overrides)
+
+
+@pytest.mark.parametrize("name", ["cache", "path", "name", "note"])
+def test_a_model_may_have_the_name_of_a_key(name):
+    assert load(f"models: {{{name}: {{width: 8}}}}").models[name].width == 8
+    assert load("", f"models.{name}={{width: 8}}").models[name].width == 8
+
+
+def test_a_file_extends_a_bundled_experiment_and_its_models_replace_that_ones():
+    demo, mine = loading.load(loading.find("demo")), load("extends: demo\ntrain: {steps: 7}\nmodels: {a: {width: 8}}")
+    assert mine.data == demo.data and mine.train == demo.train.model_copy(update={"steps": 7})
+    assert list(mine.models) == ["a"] and mine.models["a"].embedding == demo.model.embedding
+    with pytest.raises(OnevectorError, match="extends must name a bundled experiment.*'demo'"):
+        load("extends: demoo")

@@ -13,10 +13,11 @@ from torch import nn
 
 from onevector import Encoded, Encoder
 from onevector.config.schema import Study
-from onevector.evaluation.studies import cost, joined, loss, path, probe, speed
+from onevector.evaluation import studies
+from onevector.evaluation.studies import cost, length, path, probe
 from onevector.evaluation.study_results import Joined, PathLength, Speed
-from onevector.report.sections import file_names, sections
-from onevector.report.sections.cost import slope
+from onevector.report.page import drawings, sections
+from onevector.report.sections.costs import slope
 from onevector.report.style import make_figure, styling
 
 CPU = torch.device("cpu")
@@ -31,18 +32,18 @@ def finding(**study):
     """What the report says of these numbers, once it has drawn them."""
     results = summary(a=[REFERENCES])
     results.systems["a"].studies = {name: numbers.model_dump() for name, numbers in study.items()}
-    section = sections(results)[-1]
-    assert [section.name] == list(study) and section.tables[section.name].files() and section.conclusion
+    *_, (name, section) = sections(results).items()
+    assert [name] == list(study) and section.table.files() and section.conclusion
     for size in ("page", "column"):
         with styling(size):
-            assert make_figure(section.draw, section.height, size).axes
-    cells = (" ".join(row) for row in section.tables[section.name].rows)
+            assert make_figure(section.draw).axes
+    cells = (" ".join(row) for row in section.table.rows)
     return " ".join([section.conclusion, *section.notes, *cells])
 
 
 def joins_of(translate):
     pairs = [(text, text) for text in (" ".join(map(str, ids)) for ids in sentences(50, 6, 6))]
-    return joined.measure(translate, pairs, "13a", "words", 50)
+    return length.measure_joins(translate, pairs, "13a", "words", 50)
 
 
 def test_joining_costs_a_perfect_copier_nothing():
@@ -64,7 +65,7 @@ COPIES = [(ids, ids, len(ids)) for ids in sentences(300, 2, 50)]
 def test_a_model_that_ignores_its_source_loses_nothing_by_a_swap():
     model = small_model()
     model.decoder.summary_norm.weight.data.zero_()
-    measured = loss.measure(model, COPIES)
+    measured = length.measure_loss(model, COPIES)
     assert all(row.swapped == pytest.approx(row.own) for row in measured.lengths)
     assert "no system both predicts long sentences worse" in finding(loss=measured)
 
@@ -73,7 +74,7 @@ def test_a_perfect_copier_has_no_loss_until_its_source_is_swapped():
     model = small_model()
     model.forward = lambda source, previous: 20.0 * nn.functional.one_hot(source, 30)
     pairs = [([4, 5], [4, 5], 2), ([6, 5], [6, 5], 2), ([6, 5], [6, 5], 2), ([7], [7], 1)]
-    (row,) = loss.measure(model, pairs).lengths
+    (row,) = length.measure_loss(model, pairs).lengths
     assert (row.length, row.n, row.tokens) == (2, 2, 6)
     assert (row.own, row.swapped) == pytest.approx((0, 40), abs=1e-4)
 
@@ -106,7 +107,7 @@ def test_the_path_study_recovers_a_known_decay():
     model.encoder = Fading()
     measured = path.measure(model, pairs)
     assert measured.decay == pytest.approx(0.8, abs=1e-4) and measured.check_error < 0.01
-    assert f"nearest get: {0.8**17.5:.0%} for a. It fades more than tenfold" in finding(
+    assert f"nearest's gradient: {0.8**17.5:.0%} for a. It fades more than tenfold" in finding(
         path=PathLength(n=6, before=measured, after=measured)
     )
 
@@ -197,7 +198,7 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
     )
     for (name, system), study in zip(results.systems.items(), studies, strict=True):
         system.encoder, system.studies = name, study
-    section = sections(results)[-1]
+    section = sections(results)["cost"]
     assert section.conclusion == (
         "Here the price is that lstm and gru read only one token at a time; "
         "the gain is that lstm and gru need no more state for a longer input."
@@ -206,14 +207,15 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
 
 
 @pytest.mark.parametrize("name", get_args(Study))
-def test_a_studys_one_registration_finds_both_its_files(name):
-    assert callable(import_module(f"onevector.evaluation.studies.{name}").study) and name in file_names()
+def test_every_study_has_a_function_and_a_section(name):
+    file = import_module(f"onevector.evaluation.studies.{studies._FILES[name]}")
+    assert callable(getattr(file, name)) and f"tables/{name}.csv" in drawings()
 
 
 def test_search_holds_a_growing_cache_for_a_transformer_and_a_fixed_state_for_linear_attention():
     transformer = small_model(decoder={"name": "transformer", "layers": 1}, attention="dot")
     linear = small_model(attention="linear", memory={"name": "matrix", "keys": 4, "values": 6})
-    held = [[speed.numbers_held(model, torch.full((1, n), 5), 3) for n in (4, 8)] for model in (transformer, linear)]
+    held = [[cost.numbers_held(model, torch.full((1, n), 5), 3) for n in (4, 8)] for model in (transformer, linear)]
     # The summary, and then: the source's keys, values and positions and the cache, or the matrix and the LSTM's state.
     assert held == [[16 + n * (2 * 16 + 1) + 3 * n * 2 * 16 for n in (4, 8)], [16 + 4 * 6 + 3 * 2 * 16] * 2]
     numbers = Speed(device="A CPU", tokens_a_second=1, lengths=[4, 8], depths=[9, 9], held=held[0])

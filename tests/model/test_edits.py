@@ -7,7 +7,6 @@ from support.models import batch_of
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map_only
 
-from onevector.model import ops
 from onevector.model.search import ModelStepper
 
 BATCH = batch_of((3, 4), (9, 7))
@@ -15,11 +14,11 @@ RECURRENT = {"attention": "dot", "position_prior": True}
 TRANSFORMER = {"attention": "dot", "decoder": "transformer", "encoder": "transformer"}
 IN_EVERY_MODEL = ["embed", "encode", "remember", "read", "logits", "encoder.forward", "memory.forward"]
 IN_EVERY_MODEL += ["decoder.prepare", "decoder.forward", "decoder.step"]
-IN_RECURRENT = ["decoder.initial_state", "decoder.advance", "decoder.read_out", "decoder.rnn.forward"]
+IN_RECURRENT = ["decoder.initial_state", "decoder.read_out", "decoder.rnn.forward"]
 IN_RECURRENT += ["decoder.attention.prepare", "decoder.attention.forward", "decoder.prior.forward"]
 IN_RECURRENT += ["decoder.readout.forward", "encoder.layers.1.forward", "target_table.forward"]
 CASES = [(RECURRENT, name) for name in IN_EVERY_MODEL + IN_RECURRENT]
-CASES += [(RECURRENT | {"input_feeding": True}, name) for name in ("decoder.step", "decoder.advance")]
+CASES += [(RECURRENT | {"input_feeding": True}, name) for name in ("decoder.step", "decoder.rnn.forward")]
 CASES += [(TRANSFORMER, name) for name in [*IN_EVERY_MODEL, "decoder.layers.0.attention.forward"]]
 
 
@@ -32,13 +31,19 @@ def override(model, name):
     path, _, method = name.rpartition(".")
     module = model.get_submodule(path)
     original = getattr(type(module), method)
-    module.__class__ = type("Edited", (type(module),), {method: lambda *a, **k: bend(original(*a, **k))})
+
+    def edited(*given, **named):
+        if name == "decoder.prepare":  # what it returns has a projection on the fast path, so bend what it is given
+            return original(*bend(given))
+        return bend(original(*given, **named))
+
+    module.__class__ = type("Edited", (type(module),), {method: edited})
 
 
 def loss_and_search(model, fast):
-    with ops.fast_path(fast):
-        loss = model.loss(BATCH)
-    with ops.fast_path(fast), torch.no_grad():
+    model.set_fast_path("cpu" if fast else None)
+    loss = model.loss(BATCH)
+    with torch.no_grad():
         stepper = ModelStepper(model, BATCH.source)
         return loss, torch.cat([stepper.advance(BATCH.decoder_input[:, [step]], step) for step in range(4)], 1)
 

@@ -13,8 +13,8 @@ from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
-from onevector.parts.checking import checks_for, run_checks
-from onevector.runs.job import Job
+from onevector.parts.checks import checks_for, run_checks
+from onevector.runs.jobs import Job
 from onevector.storage.model_folder import ModelMetadata
 
 BROKEN = ROOT / "tests/support/broken_parts.py"
@@ -65,7 +65,7 @@ def test_each_check_catches_its_fault_and_no_other(check):
 
 
 def test_the_command_fails_when_a_check_does():
-    process = cli("check-encoder", f"{BROKEN}:ReadsPadding")
+    process = cli("check", f"{BROKEN}:ReadsPadding")
     assert "fails: padding" in refusal(process) and b"ok    shapes" in process.stdout
 
 

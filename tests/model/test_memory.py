@@ -15,7 +15,7 @@ from onevector import OnevectorError
 from onevector.config.components import KINDS
 from onevector.data.tokenizer import END, START
 from onevector.evaluation.examples import Examples
-from onevector.parts.checking import checks_for, run_checks
+from onevector.parts.checks import checks_for, run_checks
 
 QUERIES = ROOT / "examples" / "queries.py"
 DROPS = ROOT / "examples" / "drop_tokens.py"
@@ -96,7 +96,7 @@ def test_a_memorys_fault_is_named(right, wrong, check, cause):
 
 
 def test_the_command_checks_a_memory_and_the_example_is_short():
-    process = cli("check-encoder", f"{QUERIES}:Queries", "slots=3")
+    process = cli("check", f"{QUERIES}:Queries", "slots=3")
     assert process.returncode == 0 and process.stdout.count(b"ok  ") == len(checks_for("memory"))
     assert len(QUERIES.read_text().splitlines()) < 40
 

@@ -15,8 +15,7 @@ from torch.testing import assert_close
 from onevector import MemoryOutput
 from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, START
-from onevector.model import ops
-from onevector.model.positions import rotate
+from onevector.model.layers import rotate
 from onevector.model.search import ModelStepper
 from onevector.training.datamodule import as_tensors
 
@@ -72,8 +71,8 @@ def test_every_module_is_called_so_that_hooks_fire(settings):
     modules = {name: module for name, module in model.named_modules() if not isinstance(module, nn.ModuleList)}
     for name, module in modules.items():
         module.register_forward_hook(lambda *_, name=name: called.add(name))
-    with ops.fast_path():
-        model(torch.randint(4, 30, (2, 7)), torch.randint(4, 30, (2, 5)))
+    model.set_fast_path("cpu")
+    model(torch.randint(4, 30, (2, 7)), torch.randint(4, 30, (2, 5)))
     unused = {"output_table"}  # which is only the output layer's weight
     assert called == modules.keys() - unused - ({"resize_summary"} if settings.get("summary_size") == 0 else set())
 

@@ -1,16 +1,14 @@
 """The fast functions against the plain ones."""
 
-import sys
-
 import pytest
 import torch
 from support import small_model
-from support.models import DECODERS, batch_of, label
+from support.models import DECODERS, SHORT, batch_of, label, translator
 from torch import nn
 from torch.testing import assert_close
 
-from onevector.model import ops
-from onevector.model.ops import int8, loss
+from onevector.model import approximate, ops
+from onevector.model.ops import loss
 from onevector.model.ops.precision import safe_recurrences, without_tf32
 from onevector.model.search import ModelStepper
 
@@ -25,8 +23,8 @@ BATCH = batch_of((3, 4), (9, 7), (1, 1), (9, 2))
 
 def loss_of(model, fast):
     torch.manual_seed(1)  # the same dropout
-    with ops.fast_path(fast):
-        return model.loss(BATCH)
+    model.set_fast_path("cpu" if fast else None)
+    return model.loss(BATCH)
 
 
 def assert_equal_losses_and_gradients(model):
@@ -36,26 +34,23 @@ def assert_equal_losses_and_gradients(model):
     assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("threads", "onednn"), [(1, False), (1, True), (8, False)])
+@pytest.mark.parametrize("summary_size", [3, 16], ids=["a summary smaller than the batch", "larger"])
 @pytest.mark.parametrize("settings", KINDS, ids=label)
-def test_training_has_the_plain_outputs_and_gradients(settings, threads, onednn, monkeypatch):
-    if onednn and not torch.backends.mkldnn.is_available():
-        pytest.skip("needs oneDNN")
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)  # which picks our loop or torch's kernel
-    monkeypatch.setattr(sys.modules["onevector.model.ops.linear"], "USE_ONEDNN", onednn)
-    monkeypatch.setattr(sys.modules["onevector.model.ops.linear"], "_WORTH_ONEDNN", 0)
-    model = small_model(**settings)
-    with ops.fast_path():
-        fast = model(BATCH.source, BATCH.decoder_input)
-    assert_close(fast, model(BATCH.source, BATCH.decoder_input), atol=1e-4, rtol=1e-4)
+def test_training_has_the_plain_outputs_and_gradients(settings, summary_size):
+    model = small_model(**{"summary_size": summary_size} | settings)
+    plain = model(BATCH.source, BATCH.decoder_input)
+    model.set_fast_path("cpu")
+    assert_close(model(BATCH.source, BATCH.decoder_input), plain, atol=1e-4, rtol=1e-4)
     assert_equal_losses_and_gradients(model.train())
 
 
-def test_the_fast_path_really_leaves_torchs_lstm_out(monkeypatch):
-    monkeypatch.setattr(torch._VF, "lstm", lambda *_: 1 / 0)
-    assert loss_of(small_model(), True) > 0
+@pytest.mark.parametrize("feeding", [False, True])
+def test_the_fast_path_really_leaves_the_decoders_module_out(feeding, monkeypatch):
+    monkeypatch.setattr(nn.LSTM, "forward", lambda *_: 1 / 0)
+    model = small_model(encoder="mean", input_feeding=feeding)
+    assert loss_of(model, True) > 0
     with pytest.raises(ZeroDivisionError):
-        loss_of(small_model(), False)
+        loss_of(model, False)
 
 
 @pytest.mark.parametrize("squash", [lambda x: x, torch.tanh], ids=["logits", "squashed logits"])
@@ -70,13 +65,15 @@ def test_the_loss_and_its_gradients_add_up_over_chunks(rows, squash, monkeypatch
 
 
 def test_the_gradient_reaches_a_learned_first_cell_and_comes_back_from_the_last():
-    layer, x, state = nn.LSTM(3, 4, batch_first=True), torch.randn(2, 5, 3), torch.randn(2, 2, 1, 4)
-    inputs, found = [x.requires_grad_(), state.requires_grad_(), *layer.parameters()], []
-    for fast in (False, True):
-        with ops.fast_path(fast):
-            outputs, (hidden, cell) = ops.recurrence(layer, x, state.unbind())
+    layer, x, constant = nn.LSTM(9, 4, batch_first=True), torch.randn(2, 5, 3), torch.randn(2, 1, 6)
+    state = torch.randn(2, 2, 1, 4)
+    inputs, found = [x.requires_grad_(), constant.requires_grad_(), state.requires_grad_(), *layer.parameters()], []
+    for fast_path in (None, "cpu", "gpu"):
+        rnn = ops.recurrence(layer, fast_path, slice(3, 9))
+        outputs = rnn.over_time(x, constant, state.unbind())
+        hidden, cell = rnn.one_step(x[:, :1], rnn.prepare(constant), None, state.unbind())
         found.append(torch.autograd.grad(outputs.sin().sum() + (hidden * cell).sum(), inputs))
-    assert_close(*found)
+    assert_close(found[1:], found[:1] * 2)
 
 
 def test_embeddings_that_were_changed_in_place_are_not_looked_up_again():
@@ -114,14 +111,14 @@ def test_second_derivatives_match_finite_differences(feeding, fast):
 
 
 @torch.no_grad()
-def log_probs(model, fast=False, approximate=False):
+def log_probs(model, fast=False):
     """With two hypotheses from the second step on, and one sentence fewer."""
-    with ops.fast_path(fast, approximate):
-        stepper, found = ModelStepper(model, BATCH.source), []
-        stepper.advance(BATCH.decoder_input[:, :1], 0)
-        stepper.select(torch.zeros(3, 2, dtype=torch.long), torch.tensor([0, 1, 3]))
-        for step in range(1, 5):
-            found.append(stepper.advance(BATCH.decoder_input[1:, step : step + 2], step))
+    model.set_fast_path("cpu" if fast else None)
+    stepper, found = ModelStepper(model, BATCH.source), []
+    stepper.advance(BATCH.decoder_input[:, :1], 0)
+    stepper.select(torch.zeros(3, 2, dtype=torch.long), torch.tensor([0, 1, 3]))
+    for step in range(1, 5):
+        found.append(stepper.advance(BATCH.decoder_input[1:, step : step + 2], step))
     return torch.cat(found, 1)
 
 
@@ -131,32 +128,19 @@ def test_search_has_the_plain_probabilities(settings):
     assert_close(log_probs(model, fast=True), log_probs(model), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.skipif(not int8.is_available(), reason="needs AVX2")
+@pytest.mark.skipif(not approximate.is_available(), reason="needs AVX2")
 @pytest.mark.parametrize("settings", [*DECODERS[4:8], {"decoder": "transformer", "attention": "dot"}], ids=label)
 def test_approximate_search_is_close_but_not_equal(settings):
     model = small_model(**settings)
-    assert 1e-4 < (log_probs(model, approximate=True) - log_probs(model)).abs().max() < 0.1
+    with torch.no_grad():
+        assert 1e-4 < (log_probs(approximate.approximated(model)) - log_probs(model)).abs().max() < 0.1
 
 
-def test_without_torchs_private_int8_operators_approximate_search_multiplies_in_floats(monkeypatch):
+def test_without_8_bit_products_approximate_search_is_exactly_the_ordinary_one(monkeypatch):
     monkeypatch.setattr(torch.ops, "onednn", None, raising=False)
-    monkeypatch.setattr(int8, "is_available", int8.is_available.__wrapped__)
-    model = small_model()
-    assert_close(log_probs(model, approximate=True), log_probs(model), atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("size", [5, 64, 320, 5005])
-def test_narrowing_the_field_loses_no_continuation(size):
-    x = torch.randn(50, size)
-    with ops.fast_path():
-        assert_close(ops.top_k(x, 5), tuple(x.topk(5)))
-
-
-def test_the_pooled_normaliser_misses_little_of_a_peaked_distribution():
-    logits = 4 * torch.randn(20, 3, 4003)
-    with ops.fast_path(approximate=True):
-        error = ops.log_softmax(logits.clone()) - logits.log_softmax(-1)
-    assert 0 < error.mean() < 0.03 and error.std(-1).max() < 1e-4
+    monkeypatch.setattr(approximate, "is_available", approximate.is_available.__wrapped__)
+    model = translator(attention="dot")
+    assert model.search(SHORT[:20], 3, approximate=True) == model.search(SHORT[:20], 3)
 
 
 def test_under_autocast_the_loss_and_an_input_feeding_state_are_float32(monkeypatch):
@@ -196,8 +180,8 @@ def test_label_smoothing_is_torchs(fast):
     model = small_model(attention="dot")
     logits = model(BATCH.source, BATCH.decoder_input).flatten(0, 1)[BATCH.positions]
     expected = nn.functional.cross_entropy(logits, BATCH.labels, reduction="sum", label_smoothing=0.2)
-    with ops.fast_path(fast):
-        found = model.loss(BATCH, 0.2)
+    model.set_fast_path("cpu" if fast else None)
+    found = model.loss(BATCH, 0.2)
     assert_close(found, expected)
     assert_close(
         *(torch.autograd.grad(each, list(model.parameters())) for each in (found, expected)), atol=2e-4, rtol=1e-3

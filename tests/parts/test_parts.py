@@ -2,17 +2,19 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import lightning
 import pytest
-from support import ROOT, cli, component, stage, write
+from support import ROOT, cli, component, refusal, stage, write
 
 import onevector
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.model.attention import AdditiveAttention
-from onevector.parts.checking import checks_for, run_checks
+from onevector.parts.checks import checks_for, run_checks
 from onevector.parts.lookup import kind_of
 
 BROKEN = ROOT / "tests/support/broken_parts.py"
@@ -125,3 +127,15 @@ def test_what_a_part_prints_in_a_worker_is_shown(tiny, monkeypatch):
     )
     shown = cli("train", tiny, "model.encoder=loud.py:Slots", "train.workers=2", "train.steps=2")
     assert (shown.stdout + shown.stderr).count(b"HELLO") >= 4 and shown.returncode == 0
+
+
+def test_an_edit_to_a_module_that_a_packaged_part_imports_is_noticed(tiny):
+    code = (ROOT / "examples/slots.py").read_text().replace(".tanh()", ".tanh() * SCALE")
+    write("site/mine/__init__.py", "")
+    write("site/mine/slots.py", code.replace("from onevector", "from mine.scale import SCALE\nfrom onevector"))
+    write("site/mine/scale.py", "SCALE = 1\n")
+    script = "import sys; sys.path.insert(0, 'site'); from onevector.cli import main; main()"
+    command = [sys.executable, "-c", script, "train", tiny, "models={a: {encoder: 'mine.slots:Slots'}}"]
+    subprocess.run(command, check=True)
+    write("site/mine/scale.py", "SCALE = 20\n")
+    assert re.search("the imported file .*scale.py", refusal(subprocess.run(command, capture_output=True)))

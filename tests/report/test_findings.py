@@ -10,17 +10,18 @@ from onevector.config.schema import ScoreConfig
 from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.results import Training
 from onevector.evaluation.summary import summarise
+from onevector.report.charts import best_of_each_kind, thinned
 from onevector.report.descriptions import descriptions
-from onevector.report.findings import advice, conclusion, findings, growing_faults
-from onevector.report.sections import sections
-from onevector.report.style import best_of_each_kind, make_figure, styling, thinned
+from onevector.report.findings import advice, conclusion, diagnosis, findings
+from onevector.report.page import sections
+from onevector.report.style import make_figure, styling
 
 BASE = {"model.width": 8, "model.position_prior": True, "train.steps": 100}
 FADING = spoil(REFERENCES, lambda line: len(line.split()) / 100)
 
 
 def section(results, name):
-    return next((each for each in sections(results) if each.name == name), None)
+    return sections(results).get(name)
 
 
 def sized(**models):
@@ -47,7 +48,7 @@ SIZES = {
 def test_sizes_are_ranked_by_quality_at_each_size_with_a_line_for_each_design():
     results = sized(**SIZES)
     found = section(results, "sizes")
-    assert [row[:4] for row in found.tables["sizes"].rows] == [
+    assert [row[:4] for row in found.table.rows] == [
         ["means-2", "segment means", "no", "16"],
         ["narrow-16", "narrow slots", "no", "64"],
         ["means-8", "segment means", "no", "64"],
@@ -56,7 +57,7 @@ def test_sizes_are_ranked_by_quality_at_each_size_with_a_line_for_each_design():
     ]
     assert f"{results.systems['narrow-16'].retention.long.bleu:.1f} (narrow-16) with 64 numbers" in found.conclusion
     with styling(None):
-        figure = make_figure(found.draw, found.height)
+        figure = make_figure(found.draw)
     assert len(figure.legends[0].texts) == 4 and [axes.get_xscale() for axes in figure.axes] == ["log"] * 2
     drawn = [(list(line.get_xdata()), list(line.get_ydata())) for line in figure.axes[1].lines]
     assert ([16, 64], [results.systems[name].retention.long.bleu for name in ("means-2", "means-8")]) in drawn
@@ -89,7 +90,7 @@ def test_each_fault_is_said_once_of_all_the_systems_that_have_it():
         results.systems.values(), (["stops-early", "omits", "repeats"], ["repeats"], []), strict=True
     ):
         system.faults = faults
-    assert growing_faults(results) == [
+    assert diagnosis(results) == [
         "As sentences grow, the outputs of a stop early and omit more words.",
         "As sentences grow, the outputs of a and b repeat themselves more.",
     ]
@@ -107,14 +108,17 @@ def test_retention_ranks_only_systems_that_start_alike():
     assert "retention is higher for alike" in alike and conclusion(results).index("fading") < conclusion(results).index(
         "poor"
     )
-    assert [row[-1] for row in section(results, "paired-tests").tables["paired-tests"].rows] == ["not judged", "yes"]
+    assert [row[-1] for row in section(results, "paired-tests").table.rows if row[1] == "Retention"] == [
+        "not judged",
+        "yes",
+    ]
 
 
 def test_weak_systems_share_one_line_and_advice_is_no_finding():
     results = trained(summary(**{name: [spoil(REFERENCES, lambda _: 0.95)] for name in "abc"}))
     assert findings(results) == ["a, b and c are too weak to judge: under 5 BLEU on short sentences."]
     assert "train.steps" in advice(results)[0]
-    assert not any("train.steps" in " ".join([each.conclusion, *each.findings]) for each in sections(results))
+    assert not any("train.steps" in " ".join([each.conclusion, *each.findings]) for each in sections(results).values())
 
 
 def test_systems_without_attention_are_ranked_among_themselves():
@@ -123,7 +127,7 @@ def test_systems_without_attention_are_ranked_among_themselves():
         builder.add(name, [spoil(REFERENCES, lambda _, wrong=wrong: wrong)]).sizes = np.full((1, 400, 3), slots)
     found = section(summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60])), "leaders")
     assert "without attention, better has a significant lead in 3" in found.conclusion
-    label, low, high = (row[0 if i == 0 else -1] for i, row in enumerate(found.tables["leaders"].rows[6:9]))
+    label, low, high = (row[0 if i == 0 else -1] for i, row in enumerate(found.table.rows[6:9]))
     assert label == "Lead of the best without attention" and 20 < float(low) < float(high) < 40
 
 
@@ -166,7 +170,7 @@ def test_a_perfect_model_is_not_advised_to_train_longer():
 
 
 def verdicts(results):
-    return {rival: verdict for rival, verdict, _ in section(results, "verdicts").tables["verdicts"].rows}
+    return {rival: verdict for rival, verdict, _ in section(results, "verdicts").table.rows}
 
 
 EARLY, RARE, WEAKER = "Outputs stop early", "Long sentences were rare in training", "It is only a weaker learner"

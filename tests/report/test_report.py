@@ -14,7 +14,7 @@ import onevector
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.evaluation.results import Results
 from onevector.report.findings import caveats
-from onevector.report.sections import file_names, sections
+from onevector.report.page import drawings, sections
 from onevector.runs.report import redraw
 
 pytestmark = pytest.mark.figures
@@ -82,27 +82,22 @@ def test_an_empty_bucket_is_a_gap_in_the_line():
     kept = [i for i, source in enumerate(SOURCES) if not 21 <= len(source.split()) <= 40]
     sources, references = [SOURCES[i] for i in kept], [REFERENCES[i] for i in kept]
     figure = Figure()
-    sections(summary((), sources, references, a=[references]))[0].draw(figure)
+    sections(summary((), sources, references, a=[references]))["bleu-by-length"].draw(figure)
     assert np.isnan(figure.axes[0].lines[0].get_ydata()).tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize(("ending", "notes"), [("", ["There are\nnone to keep"]), (" 1999", [])])
-def test_the_panel_of_names_says_when_there_are_none(ending, notes):
+@pytest.mark.parametrize("ending", ["", " 1999"])
+def test_there_is_a_panel_of_names_only_if_there_are_names(ending):
     text, figure = [re.sub(r"\d", "x", reference).lower() + ending for reference in REFERENCES], Figure()
-    next(each for each in sections(summary((), text, text, a=[text])) if each.name == "faults").draw(figure)
-    assert [note.get_text() for axes in figure.axes for note in axes.texts] == notes
-
-
-def test_other_empty_panels_do_not_get_the_note_on_names():
-    text, figure = ["good"] * 40, Figure()
-    next(each for each in sections(summary((), text, text, a=[text])) if each.name == "faults").draw(figure)
-    assert [axes.get_title() for axes in figure.axes if axes.texts] == ["Names and numbers kept"]
+    sections(summary((), text, text, a=[text]))["faults"].draw(figure)
+    titles = [axes.get_title() for axes in figure.axes]
+    assert ("Names and numbers kept, %" in titles) == bool(ending) and len(titles) == 5 + bool(ending)
 
 
 def test_a_training_limit_is_marked_only_when_the_test_goes_past_it():
     results, figure = summary(a=[REFERENCES], b=[REFERENCES]), Figure()
     results.systems["a"].max_length, results.systems["b"].max_length = 40, 60
-    sections(results)[0].draw(figure)
+    sections(results)["bleu-by-length"].draw(figure)
     assert [(text.get_text(), text.get_position()[0]) for text in figure.axes[0].texts] == [("training limit 40", 1.5)]
     assert "a past 40." in caveats(results)[0]
 
@@ -115,13 +110,12 @@ def test_the_width_caption_follows_the_numbers(wide_reach, verdict):
     results = summary(narrow=lost_past(20), wide=lost_past(wide_reach))
     for system, width in zip(results.systems.values(), (16, 64), strict=True):
         system.encoder, system.attention, system.width = "lstm", "none", width
-    (section,) = [section for section in sections(results) if section.name == "width"]
-    assert verdict in section.conclusion
+    assert verdict in sections(results)["width"].conclusion
 
 
 def test_redrawing_gives_the_same_files(run_copy):
     def drawn():
-        return {path: path.read_bytes() for path in run_copy.glob("*/*.*") if path.stem in file_names()}
+        return {path: path.read_bytes() for name in drawings() if (path := run_copy / name).exists()}
 
     before, page = drawn(), (run_copy / "report.html").read_bytes()
     shutil.rmtree(run_copy / "figures")

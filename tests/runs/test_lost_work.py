@@ -22,7 +22,6 @@ from support import ATTENTION, read_results, stage, stamps, weights_of, without_
 import onevector
 from onevector import OnevectorError
 from onevector.config import loading
-from onevector.runs import plan
 from onevector.runs.report import redraw
 from onevector.runtime.seeding import seeded
 from onevector.storage.files import discard_folder, locked
@@ -49,7 +48,7 @@ def test_a_kill_in_the_middle_of_the_swap_loses_no_training(tiny, run_copy, monk
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(plan, "replace_folder", killed)
+        patch.setattr("onevector.runs.stages.replace_folder", killed)
         stage("train", tiny, "train.steps=6", overwrite=True)
     trained = {stamp for path, stamp in stamps(run_copy, "best.safetensors").items() if "next-" in path}
     stage("train", tiny, "train.steps=6", overwrite=True)
@@ -57,7 +56,7 @@ def test_a_kill_in_the_middle_of_the_swap_loses_no_training(tiny, run_copy, monk
 
 
 def test_changed_model_code_earns_a_note_and_retrain_trains_again(tiny, run_copy, monkeypatch, caplog):
-    monkeypatch.setattr("onevector.runs.models.model_code_digest", lambda: "edited")
+    monkeypatch.setattr("onevector.runs.specs.model_code_digest", lambda: "edited")
     before = stamps(run_copy, "best.safetensors")
     stage("run", tiny, overwrite=True)
     assert (
@@ -194,7 +193,7 @@ def test_weights_that_cannot_be_resumed_stay_until_their_successors_are_complete
     shutil.rmtree(folder / "checkpoints")
     ModelMetadata.read(folder).model_copy(update={"outcome": None}).write(folder)
     before = contents(run_copy)
-    monkeypatch.setattr("onevector.training.module.TranslationModule.finish", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("onevector.training.saving.finish", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         stage("train", tiny)
     assert contents(run_copy) == before

@@ -15,7 +15,7 @@ from support.scores import REFERENCES, SOURCES, score, spoil, summary
 import onevector
 from onevector import OnevectorError
 from onevector.data.tokenizer import UNKNOWN_TEXT
-from onevector.evaluation.buckets import buckets_of
+from onevector.evaluation.results import buckets_of
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
 from onevector.report.findings import caveats, findings
 

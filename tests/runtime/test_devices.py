@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from support import (
     COMMAND,
     ROOT,
     cli,
+    newest_checkpoint,
     read_results,
     refusal,
     stage,
@@ -20,14 +22,12 @@ from support import (
     write_pairs,
 )
 from support.forked import kill_when
+from support.simulated_cuda import CUDA
 
 import onevector
 from onevector import OnevectorError
-from onevector.config import loading
 from onevector.data.sources.generated import generate
-from onevector.parts.simulated_cuda import CUDA
-from onevector.runtime.devices import pick_device, pick_precision
-from onevector.runtime.launchers import check_devices, environment_variables, launched_ranks
+from onevector.runtime.devices import check_devices, launched_ranks, pick_device, pick_precision
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.training import checkpoints, distributed
 
@@ -45,11 +45,11 @@ def one_process(tiny):
     for split, part in (("train", pairs[:50]), ("dev", pairs[50:53]), ("test", pairs[53:])):
         write_pairs(f"corpus/{split}", part)
     stage("train", tiny, *SETTINGS, out="one")
-    return checkpoints.newest(Path("one", ATTENTION))
+    return newest_checkpoint(Path("one", ATTENTION))
 
 
 def assert_matches(one_process):
-    two = checkpoints.newest(Path("two", ATTENTION))
+    two = newest_checkpoint(Path("two", ATTENTION))
     assert two.state.step == 5
     torch.testing.assert_close(two.optimizer, one_process.optimizer, rtol=1e-2, atol=1e-9)
     torch.testing.assert_close(two.weights, one_process.weights)
@@ -122,9 +122,9 @@ def test_under_srun_with_only_a_number_of_tasks(tiny, one_process):
 
 @pytest.mark.parametrize("sign", [{"SLURM_JOB_NAME": "bash"}, {"SLURM_PTY_PORT": "1"}, {"SLURM_STEP_ID": "4294967290"}])
 def test_an_interactive_slurm_shell_is_no_launcher(sign):
-    with environment_variables(slurm("0", **sign)):
+    with patch.dict(os.environ, slurm("0", **sign)):
         assert launched_ranks() == (0, 1)
-    with environment_variables(slurm("0", **sign, SLURM_TASK_PID=str(os.getpid()))):
+    with patch.dict(os.environ, slurm("0", **sign, SLURM_TASK_PID=str(os.getpid()))):
         assert launched_ranks() == (0, 2)
 
 
@@ -200,28 +200,28 @@ def test_a_card_that_the_wheel_can_run_on_is_used(capability, built, card):
 
 
 @pytest.mark.parametrize(("visible", "index"), [(1, 0), (2, 1)], ids=["--gpus-per-task=1", "--gpus-per-node=2"])
-def test_each_slurm_task_takes_its_own_gpu(visible, index, card, tiny):
+def test_each_slurm_task_takes_its_own_gpu(visible, index, card):
     card(count=visible)
-    with environment_variables(slurm("1")):
-        check_devices(loading.load(tiny, ["train.devices=2"]).train, CUDA)
+    with patch.dict(os.environ, slurm("1")):
+        check_devices(2, 1, CUDA)
         assert distributed.trainer_settings(CUDA, 1)["devices"] == [index]
 
 
-def test_more_processes_than_gpus_are_refused(card, tiny):
+def test_more_processes_than_gpus_are_refused(card):
     card(count=1)
     for launcher in ({}, {"RANK": "1", "LOCAL_RANK": "1", "WORLD_SIZE": "2"}):
-        with environment_variables(launcher), pytest.raises(OnevectorError, match="GPUs number 1"):
-            check_devices(loading.load(tiny, ["train.devices=2"]).train, CUDA)
+        with patch.dict(os.environ, launcher), pytest.raises(OnevectorError, match="GPUs number 1"):
+            check_devices(2, 1, CUDA)
 
 
 @pytest.mark.parametrize(("has_nccl", "backend"), [(True, "cpu:gloo,cuda:nccl"), (False, "gloo")])
 def test_gpus_use_gloo_where_torch_has_no_nccl(has_nccl, backend, card, monkeypatch):
     card(count=2)
     monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
-    with environment_variables(slurm("0")):
+    with patch.dict(os.environ, slurm("0")):
         assert distributed.trainer_settings(CUDA, 1)["strategy"].process_group_backend == backend
 
 
 def test_a_ranks_own_error_is_not_blamed_on_the_others():
-    with environment_variables(slurm("0")), pytest.raises(RuntimeError, match="gloo"), distributed.lost_ranks(1):
+    with patch.dict(os.environ, slurm("0")), pytest.raises(RuntimeError, match="gloo"), distributed.lost_ranks(1):
         raise RuntimeError("a fault in my gloomy encoder")

@@ -7,16 +7,14 @@ from pathlib import Path
 import lightning
 import pytest
 import torch
-from support import ATTENTION, small_model, stage
+from support import ATTENTION, newest_checkpoint, small_model, stage
 from support.models import KINDS, batch_of, label, lively_model
 
 import onevector
 from onevector.data.sources.generated import generate
-from onevector.model import ops
 from onevector.model.ops.precision import safe_recurrences, without_tf32
 from onevector.model.search import ModelStepper, beam_search
 from onevector.training.datamodule import to_device
-from onevector.training.fit import run_trainer
 
 pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda")
@@ -44,25 +42,28 @@ def test_a_step_never_waits_and_has_the_cpus_gradients(settings, fast, monkeypat
     on_gpu.to(CUDA)
     batch = batch_of((3, 4), (9, 7))
     on_cpu.loss(batch).backward()
-    with without_tf32("cuda"), waits() as so_far, ops.fast_path(fast):
+    on_gpu.set_fast_path("gpu" if fast else None)
+    with without_tf32("cuda"), waits() as so_far:
         on_gpu.loss(to_device(batch, CUDA)).backward()
         assert so_far() == []
     grads = ([parameter.grad for parameter in model.parameters()] for model in (on_cpu, on_gpu))
     torch.testing.assert_close(*grads, check_device=False, atol=1e-3, rtol=1e-3)
 
 
-def test_the_trainer_adds_no_wait_to_a_step(tiny):
+def test_the_trainer_adds_no_wait_to_a_step(tiny, monkeypatch):
     class Watch(lightning.Callback):
         def on_train_batch_start(self, trainer, module, batch, index):
             if index in (2, 10):
                 torch.cuda.set_sync_debug_mode("error" if index == 2 else "default")
 
-    module, data = onevector.build(tiny, [*LEARNS, "train.fast_path=false"], model="attention")  # recording waits
+    monkeypatch.setattr("onevector.training.fit.CudaGraphs", Watch)  # in its place, since recording waits
     try:
-        run_trainer(module, data, 12, [Watch()])
+        stage(
+            "train", tiny, *LEARNS, "train.steps=12", "train.validate_every=12", "models={attention: {attention: dot}}"
+        )
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert module.step == 12
+    assert newest_checkpoint(Path("run", ATTENTION)).state.step == 12
 
 
 @torch.no_grad()

@@ -11,16 +11,14 @@ from support.models import (
     label,
     lively_model,
 )
+from support.simulated_cuda import CUDA, SimulatedCuda
 from support.waits import CountingCuda
 
 import onevector
 from onevector.config import loading
 from onevector.data.prepare import prepare
 from onevector.evaluation import studies
-from onevector.evaluation.studies import StudyContext
-from onevector.model import ops
 from onevector.model.search import ModelStepper, beam_search
-from onevector.parts.simulated_cuda import CUDA, SimulatedCuda
 from onevector.runtime.progress import no_progress
 from onevector.storage.model_folder import ModelMetadata
 from onevector.training.datamodule import to_device
@@ -44,7 +42,8 @@ def test_the_simulation_refuses_mixed_devices_and_counts_waits():
 def test_a_training_step_never_waits_and_equals_the_cpus(settings, fast):
     model, batch = small_model(**settings), batch_of((3, 4), (9, 7))
     expected = model.loss(batch).item()
-    with CountingCuda() as device, ops.fast_path(fast):
+    model.set_fast_path("gpu" if fast else None)
+    with CountingCuda() as device:
         model.to(CUDA)
         before = device.synchronizations
         loss = model.loss(to_device(batch, CUDA))
@@ -100,8 +99,9 @@ def test_every_study_runs(name, tiny, finished, monkeypatch):
     data = experiment.data.model_copy(
         update={"held_out": experiment.data.held_out.model_copy(update={"buckets": [80]})}
     )
-    context = StudyContext(
-        model, ModelMetadata.read(folder).recipe, {}, prepared, data, experiment.evaluate, prepared.sentences("test")
+    experiment = experiment.model_copy(update={"data": data})
+    context = studies.Context(
+        model, ModelMetadata.read(folder).recipe, {}, prepared, experiment, prepared.sentences("test")
     )
     with SimulatedCuda():
         model.model.to(CUDA)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.torch
-from support import ATTENTION, ROOT, read_results, stage, write
+from support import ATTENTION, ROOT, newest_checkpoint, read_results, stage, write
 
 import onevector
 from onevector import OnevectorError
@@ -49,8 +49,9 @@ def test_the_results_redraw_and_rebucket_whole():
 
 def test_the_run_needs_no_work(caplog):
     def files():
-        return {path: path.read_bytes() for path in [*prepared_folder().iterdir(), *MODEL.rglob("*.*")]}
+        return {path: path.read_bytes() for path in [*prepared.iterdir(), *MODEL.rglob("*.*")]}
 
+    prepared = prepared_folder()
     before = files()
     stage("run", "run/config.yaml")
     assert "Already trained" in caplog.text and files() == before
@@ -62,7 +63,7 @@ def test_training_resumes_from_the_checkpoint(caplog):
         (MODEL / name).unlink()
     stage("train", "run/config.yaml")
     assert "Resuming" in caplog.text
-    assert checkpoints.newest(MODEL).state.best_loss == pytest.approx(unbroken.best_loss, rel=1e-3)
+    assert newest_checkpoint(MODEL).state.best_loss == pytest.approx(unbroken.best_loss, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_newer_format_is_refused_and_left_alone(name):
     newer = re.sub(r'(format"?: )\d+', r"\g<1>99", path.read_text())
     write(path, newer)
     with pytest.raises(OnevectorError, match=f"{path.name} has format 99.*Upgrade onevector"):
-        stage("run", "run/config.yaml")
+        stage("run", "run/config.yaml", *[f"data.path={path.parent}"] * name.startswith("cache"))
     assert path.read_text() == newer
 
 
@@ -85,7 +86,7 @@ def test_newer_counts_and_checkpoints_are_refused():
         redraw(Path("run"), {"buckets": [5]})
     safetensors.torch.save_file({}, MODEL / checkpoints.LAST, {"format": "99"})
     with pytest.raises(OnevectorError, match="last.safetensors has format 99"):
-        checkpoints.newest(MODEL)
+        newest_checkpoint(MODEL)
 
 
 def test_the_prepared_folder_serves_as_data_and_its_training_text_is_checked(caplog):

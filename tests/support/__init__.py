@@ -86,13 +86,17 @@ def stamps(folder, pattern):
     return found
 
 
-def weights_of(folder):
-    """Each model's last weights, as bytes that can be compared."""
+def newest_checkpoint(model):
     from onevector.training import checkpoints
 
+    return (file := checkpoints.newest_file(model)) and checkpoints.load(file)
+
+
+def weights_of(folder):
+    """Each model's last weights, as bytes that can be compared."""
     return {
         str(model.relative_to(folder)): {
-            name: tensor.numpy().tobytes() for name, tensor in checkpoints.newest(model).weights.items()
+            name: tensor.numpy().tobytes() for name, tensor in newest_checkpoint(model).weights.items()
         }
         for model in sorted(Path(folder).glob("models/*/seed-*"))
     }

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from onevector.parts.simulated_cuda import SimulatedCuda, _is_on_device
+from support.simulated_cuda import SimulatedCuda, _is_on_device
 
 # Their result is a host value, or has a shape that depends on the data.
 _WAITING = {

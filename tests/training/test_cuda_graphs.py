@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ATTENTION, ROOT, small_model, stage, weights_of
+from support import ATTENTION, ROOT, newest_checkpoint, small_model, stage, weights_of
 from support.graphs import DESIGNS, Rerun, Taped
 from support.models import batch_of
 from torch.testing import assert_close
@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from onevector import OnevectorError
 from onevector.config.schema import TrainConfig
 from onevector.model.ops.precision import without_tf32
+from onevector.model.ops.recurrence import _OnGpu
 from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.seeding import seeded
 from onevector.storage.model_folder import ModelMetadata
@@ -135,12 +136,12 @@ def wrong_loss(monkeypatch):
 
 
 def wrong_gradient(monkeypatch):
-    lstm = torch.lstm
-    monkeypatch.setattr(torch, "lstm", lambda x, *rest: lstm(3 * x - 2 * x.detach(), *rest))
+    run = _OnGpu._run
+    monkeypatch.setattr(_OnGpu, "_run", lambda self, x, state: run(self, 3 * x - 2 * x.detach(), state))
 
 
 def raising(monkeypatch):
-    monkeypatch.setattr(torch, "lstm", lambda *_: 1 / 0)
+    monkeypatch.setattr(_OnGpu, "_run", lambda *_: 1 / 0)
 
 
 @pytest.mark.parametrize(
@@ -204,10 +205,10 @@ def test_a_failed_capture_stops_with_nothing_lost(good_captures, tiny, replays, 
     with monkeypatch.context() as patch, pytest.raises(OnevectorError, match="during capture.*train.fast_path=false"):
         patch.setattr(Rerun, "capture", break_the_device)
         stage("train", tiny, *STILL, "train.checkpoint_seconds=0")
-    assert bool(checkpoints.newest(Path("run", ATTENTION))) == bool(good_captures)
+    assert bool(newest_checkpoint(Path("run", ATTENTION))) == bool(good_captures)
     stage("train", tiny, *STILL, "train.fast_path=false")
     stage("train", tiny, *STILL, out="plain")
-    resumed, plain = (checkpoints.newest(Path(out, ATTENTION)).weights for out in ("run", "plain"))
+    resumed, plain = (newest_checkpoint(Path(out, ATTENTION)).weights for out in ("run", "plain"))
     assert_close(resumed, plain, atol=1e-3, rtol=1e-3)
 
 
@@ -217,7 +218,7 @@ def test_a_run_on_graphs_validates_and_stores_as_the_plain_path_does(tiny, repla
     assert len(replays) == 2 * (3 + 12)  # three in the check, one for each step, and none in validation
     stage("train", tiny, *settings, "train.label_smoothing=0.1", "train.fast_path=false", out="plain")
     for model in (ATTENTION, "models/one/seed-1"):
-        ours, plain = (checkpoints.newest(Path(out, model)) for out in ("run", "plain"))
+        ours, plain = (newest_checkpoint(Path(out, model)) for out in ("run", "plain"))
         assert_close([ours.weights, ours.optimizer], [plain.weights, plain.optimizer], atol=1e-3, rtol=1e-3)
         assert ours.state.best_loss == pytest.approx(plain.state.best_loss, abs=1e-4)
 

@@ -8,12 +8,11 @@ import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
-from support import ATTENTION, write
+from support import ATTENTION, newest_checkpoint, write
 from support.models import VARIATIONAL
 
 import onevector
 from onevector import OnevectorError
-from onevector.training import checkpoints
 
 
 class Batches(lightning.Callback):
@@ -35,7 +34,7 @@ def test_it_trains_to_the_very_weights_that_run_gives(tiny, finished):
     trainer(max_steps=12, callbacks=[batches := Batches()]).fit(module, data)
     assert len(set(batches.seen)) == 12
     torch.testing.assert_close(
-        module.model.state_dict(), checkpoints.newest(finished / ATTENTION).weights, rtol=0, atol=0
+        module.model.state_dict(), newest_checkpoint(finished / ATTENTION).weights, rtol=0, atol=0
     )
 
 
@@ -87,7 +86,7 @@ def test_lightnings_own_checkpoint_resumes_exactly(stop, tiny, finished):
         module, data, ckpt_path=f"kept/step={stop}.ckpt"
     )
     torch.testing.assert_close(
-        module.model.state_dict(), checkpoints.newest(finished / ATTENTION).weights, rtol=0, atol=0
+        module.model.state_dict(), newest_checkpoint(finished / ATTENTION).weights, rtol=0, atol=0
     )
 
 
@@ -136,3 +135,20 @@ def test_a_checkpoint_runs_code_only_when_it_is_trusted(tiny):
         load("pickle.ckpt")
     torch.save(stored | {"hyper_parameters": settings | {"_instantiator": "trap.anything"}}, "instantiator.ckpt")
     assert load("instantiator.ckpt") and not Path("sprung").exists()
+
+
+def test_with_accumulated_gradients_the_curriculum_and_the_rate_follow_optimiser_steps(tiny):
+    class Watch(lightning.Callback):
+        def on_train_batch_start(self, trainer, module, batch, index):
+            rate = trainer.optimizers[0].param_groups[0]["lr"]
+            seen.append((trainer.global_step, rate, int((batch.source != 0).sum(1).max()), str(batch.source.tolist())))
+
+    settings, runs = {"train.steps": 40, "train.curriculum": {"start": 5, "until": 1}}, []
+    for accumulate in (1, 4):
+        runs.append(seen := [])
+        options = {"accumulate_grad_batches": accumulate, "logger": False, "enable_checkpointing": False}
+        trainer(max_steps=10, callbacks=[Watch()], **options).fit(*onevector.build(tiny, settings))
+    plain, accumulated = runs
+    assert accumulated[::4] == plain and len({batch for *_, batch in accumulated}) > 30
+    assert [row[:2] for row in accumulated] == [row[:2] for row in plain for _ in range(4)]
+    assert max(row[2] for row in accumulated) < 1.3 * max(row[2] for row in plain) < 40

@@ -3,9 +3,10 @@ import errno
 import os
 from pathlib import Path
 
+import lightning
 import pytest
 import torch
-from support import ATTENTION, stage, weights_of, write
+from support import ATTENTION, newest_checkpoint, stage, weights_of, write
 
 import onevector
 from onevector import OnevectorError
@@ -13,7 +14,6 @@ from onevector.config import loading
 from onevector.config.schema import TrainConfig
 from onevector.storage.model_folder import ModelMetadata
 from onevector.training import checkpoints, datamodule
-from onevector.training.callbacks import Progress
 from onevector.training.module import TranslationModule, rate_factor
 
 ONE_MODEL = "models={attention: {attention: dot}}"
@@ -25,15 +25,12 @@ class Stop(Exception):
 
 
 def train_until(step, tiny, monkeypatch, *overrides):
-    original = Progress.on_train_batch_end
-
-    def stop(callback, trainer, module, *arguments):
-        original(callback, trainer, module, *arguments)
-        if module.step == step:
+    def stop(module, *_):
+        if module.global_step == step:
             raise Stop
 
     with monkeypatch.context() as patch, pytest.raises(Stop):
-        patch.setattr(Progress, "on_train_batch_end", stop)
+        patch.setattr(TranslationModule, "on_train_batch_end", stop)
         stage("train", tiny, ONE_MODEL, "train.checkpoint_seconds=0", *overrides)
 
 
@@ -85,27 +82,32 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tiny, finished, monkeypatch
     with monkeypatch.context() as patch, pytest.raises(OnevectorError, match="No space left.*Free some space"):
         patch.setattr(os, "fsync", fsync)
         stage("train", tiny, ONE_MODEL)
-    assert checkpoints.newest(FOLDER).state.step == 7 and not list(FOLDER.rglob(".*partial"))
+    assert newest_checkpoint(FOLDER).state.step == 7 and not list(FOLDER.rglob(".*partial"))
     stage("train", tiny, ONE_MODEL)
     assert_equals_unbroken(finished)
 
 
 def test_a_diverged_loss_stops_with_advice_and_keeps_the_checkpoint(tiny, monkeypatch):
-    loss = TranslationModule.summed_loss
-    monkeypatch.setattr(TranslationModule, "summed_loss", lambda m, b: loss(m, b) * (1 if m.step < 6 else torch.nan))
+    def spoil(module, *_):
+        if module.global_step == 6:
+            module.model.output_bias.data.fill_(torch.nan)
+
+    monkeypatch.setattr(TranslationModule, "on_train_batch_start", spoil)
     with pytest.raises(OnevectorError, match="diverged.*step 5 is kept.*Lower train.learning_rate"):
         stage("train", tiny, ONE_MODEL)
-    assert all(tensor.isfinite().all() for tensor in checkpoints.newest(FOLDER).weights.values())
+    assert all(tensor.isfinite().all() for tensor in newest_checkpoint(FOLDER).weights.values())
     assert len(onevector.load(FOLDER).translate(["the dog"])) == 1
 
 
 def test_models_share_batches_which_reshuffle_and_follow_the_seed(tiny, monkeypatch):
-    seen, build = [], datamodule.TranslationDataModule.training_batch
-    monkeypatch.setattr(
-        datamodule.TranslationDataModule,
-        "training_batch",
-        lambda d, s, rows: seen.append(rows.tolist()) or build(d, s, rows),
-    )
+    seen, build = [], datamodule.make_batch
+
+    def watch(split, rows, *rest):
+        if len(split) > 9:  # not the validation split
+            seen.append(rows.tolist())
+        return build(split, rows, *rest)
+
+    monkeypatch.setattr(datamodule, "make_batch", watch)
     settings = "data.max_pairs=24", "train.curriculum=null", "train.steps=40", "train.validate_every=40", "seeds=[1,2]"
     stage("train", tiny, *settings)
     first, same_seed, other_seed, _ = (seen[start : start + 40] for start in range(0, 160, 40))
@@ -117,7 +119,9 @@ def test_models_share_batches_which_reshuffle_and_follow_the_seed(tiny, monkeypa
 
 def test_the_model_dir_keeps_the_best_weights_and_not_the_last(tiny, monkeypatch):
     losses = {5: 2.0, 10: 1.0, 12: 3.0}
-    monkeypatch.setattr(TranslationModule, "on_validation_epoch_end", lambda m: m.log("val_loss", losses[m.step]))
+    monkeypatch.setattr(
+        TranslationModule, "on_validation_epoch_end", lambda m: m.log("val_loss", losses[m.global_step])
+    )
     stage("train", tiny, ONE_MODEL)
     at_ten = checkpoints.load(FOLDER / checkpoints.PREVIOUS)
     assert at_ten.state.step == ModelMetadata.read(FOLDER).outcome.best_step == 10
@@ -184,7 +188,8 @@ def test_the_loss_that_is_differentiated_is_the_mean_over_target_tokens(tiny):
     batch = next(iter(data.train_dataloader()))
     logits = module(batch.source, batch.decoder_input).flatten(0, 1)[batch.positions]
     expected = torch.nn.functional.cross_entropy(logits, batch.labels)
-    assert module.losses(batch)["loss"].item() == pytest.approx(expected.item(), rel=1e-5)
+    module.trainer, module.log = lightning.Trainer(logger=False), lambda *_, **__: None
+    assert module.training_step(batch, 0)["loss"].item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_16_mixed_scales_the_loss_clips_unscaled_gradients_and_resumes_exactly(tiny, monkeypatch):
@@ -196,7 +201,7 @@ def test_16_mixed_scales_the_loss_clips_unscaled_gradients_and_resumes_exactly(t
     assert min(norms) < 10 and not waits
     train_until(7, tiny, monkeypatch, "train.precision=16-mixed")
     stage("train", tiny, ONE_MODEL, "train.precision=16-mixed")
-    resumed, unbroken = (checkpoints.newest(Path(out, ATTENTION)).state.scaler for out in ("run", "unbroken"))
+    resumed, unbroken = (newest_checkpoint(Path(out, ATTENTION)).state.scaler for out in ("run", "unbroken"))
     assert resumed == unbroken and resumed["scale"] > 1000 and weights_of("run") == weights_of("unbroken")
 
 
@@ -218,4 +223,4 @@ def test_label_smoothing_changes_training_and_never_the_validation_loss(tiny, fi
     model, (_, data) = onevector.load(FOLDER).model, onevector.build(tiny)
     batches = list(data.val_dataloader())
     plain = sum(model.loss(batch).item() for batch in batches) / sum(len(batch.labels) for batch in batches)
-    assert checkpoints.newest(FOLDER).state.best_loss == pytest.approx(plain, rel=1e-5)
+    assert newest_checkpoint(FOLDER).state.best_loss == pytest.approx(plain, rel=1e-5)

@@ -13,11 +13,11 @@ from pydantic import ValidationError
 
 from onevector.config import tree as trees
 from onevector.config.components import KINDS, code_file, in_file
-from onevector.config.problems import first_problem
-from onevector.config.schema import GENERATED, HARDWARE_KEYS, LATER_SWITCHES, Experiment, ScoreConfig
+from onevector.config.schema import GENERATED, HARDWARE_KEYS, Experiment, ScoreConfig, first_problem
 from onevector.config.tree import Tree, section
 from onevector.config.yaml_text import Document, as_yaml, read
 from onevector.errors import OnevectorError, suggest
+from onevector.migrations import records
 from onevector.runtime.progress import log
 from onevector.storage.files import check_format
 
@@ -35,15 +35,11 @@ def bundled() -> dict[str, Path]:
 
 
 def find(name: str | os.PathLike[str]) -> Path:
-    """The YAML file of an experiment, given as that file, a bundled name or a run's folder."""
-    return _locate(name)[0]
+    return locate(name)[0]
 
 
-def default_out(name: str | os.PathLike[str]) -> Path:
-    return _locate(name)[1]
-
-
-def _locate(name: str | os.PathLike[str]) -> tuple[Path, Path]:
+def locate(name: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """An experiment's YAML file and its default folder. It is given as that file, a bundled name or a run's folder."""
     path, text = Path(name).expanduser(), os.fspath(name)
     if os.path.isfile(path):
         return path, Path("runs") / path.stem
@@ -61,13 +57,12 @@ def load(path: Path, overrides: Overrides = ()) -> Experiment:
     tree = {} if document.values is None else document.values
     if not isinstance(tree, dict):
         raise OnevectorError(f"{path}, line 1: an experiment is a mapping, with keys such as data and models.")
-    folders = [path.parent]
+    tree, folders = _extended(tree, path), [path.parent]
     command = [path.stem] if path in bundled().values() else []
     if isinstance(provenance := tree.pop("provenance", None), dict):
         check_format(path, provenance.get("format"), FORMAT)
-        for parent, _, name in (key.rpartition(".") for key in LATER_SWITCHES):
-            (section(section(tree, "data"), parent) if parent else section(tree, "data")).setdefault(name, False)
-        folders, command = _working_folders(path.parent, provenance), provenance.get("command") or []
+        records.config(tree)
+        folders, command = records.working_folders(path.parent, provenance), provenance.get("command") or []
     _anchor_paths(tree, folders, is_stored=bool(provenance))
     tree.setdefault("models", copy.deepcopy(_HEADLINE_PAIR))
     try:
@@ -84,17 +79,22 @@ def load(path: Path, overrides: Overrides = ()) -> Experiment:
     return experiment
 
 
+def _extended(tree: Tree, path: Path) -> Tree:
+    """Laid over the settings of the bundled experiment that it `extends`. Its own `models` replace that one's."""
+    if (name := tree.pop("extends", None)) is None:
+        return tree
+    if str(name) not in bundled():
+        raise OnevectorError(f"{path}: extends must name a bundled experiment. {suggest(str(name), bundled())}")
+    base = _extended(read(bundled()[name]).values, path)
+    for each in (base, tree):
+        trees.expand_shorthand(each.get("model"))
+    return trees.overlay(base, tree) | ({"models": tree["models"]} if "models" in tree else {})
+
+
 def _matters_elsewhere(override: str) -> bool:
     """Where the files are, and what hardware is used, will differ for whoever repeats a run."""
     key = trees.split_key(override.partition("=")[0])[-1]
     return key not in {"path", "cache", *HARDWARE_KEYS}
-
-
-def _working_folders(run: Path, provenance: Tree) -> list[Path]:
-    """Where a stored run's relative paths may start, likeliest first. Before format 3, that was not recorded."""
-    if recorded := provenance.get("working_folder"):
-        return [run / str(recorded), Path(), run]
-    return [Path(), run, run / "..", run / "../.."]
 
 
 def apply_overrides(tree: Tree, overrides: Sequence[str]) -> None:

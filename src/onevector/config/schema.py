@@ -1,7 +1,7 @@
 """The schema of an experiment. docs/configuration.md explains every key."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +14,7 @@ from pydantic import (
     PositiveInt,
     PrivateAttr,
     StringConstraints,
+    ValidationError,
     ValidationInfo,
     field_serializer,
     field_validator,
@@ -21,7 +22,7 @@ from pydantic import (
 )
 
 from onevector.config.components import KINDS, class_path
-from onevector.errors import OnevectorError
+from onevector.errors import OnevectorError, suggest
 
 GENERATED = "generated"
 
@@ -67,7 +68,6 @@ LengthUnit = Literal["words", "characters"]
 Init = Literal["chrono", "orthogonal", "uniform"]
 Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 TokenizerKind = Literal["sentencepiece", "words"]
-# The one place where a study is registered. Its name finds studies/NAME.py and report/sections/NAME.py.
 Study = Literal["joined", "loss", "probe", "path", "cost", "speed"]
 PathText = Annotated[str, Field(min_length=1)]
 Part = PathText | tuple[PathText, PathText]  # a table, or a source file and its target file
@@ -103,10 +103,6 @@ class FilesConfig(Settings):
     train: list[Part] = Field(min_length=1)
     validation: list[Part] = []
     test: list[Part] = []
-
-
-# Under `data`. They are off for a run whose models were trained before they existed.
-LATER_SWITCHES = ("tokenizer.keep_latin", "tokenizer.byte_fallback", "drop_overlap")
 
 
 class DataConfig(Settings):
@@ -340,3 +336,36 @@ class Experiment(Settings):
             if names.count(name.casefold()) > 1:
                 raise ValueError(f"evaluate.systems.{name} has the name of another system; give it its own")
         return self
+
+
+_UNION_BRANCH = re.compile(r"\[key\]|constrained-|(literal|tuple)\[")  # in an error's place, but no key of the config
+
+
+def first_problem(error: ValidationError, schema: type[BaseModel]) -> tuple[list[str], str]:
+    """The keys that lead to the first error, and what to say about it."""
+    problem = error.errors()[0]
+    keys = [str(key) for key in problem["loc"] if not _UNION_BRANCH.match(str(key))]
+    if problem["type"] == "extra_forbidden":
+        return keys, f"unknown key {'.'.join(keys)}. {suggest(keys[-1], _keys_at(schema, keys[:-1]))}"
+    advice = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    advice = advice[0].upper() + advice[1:] + "."
+    if problem["type"] == "literal_error":
+        choices = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        advice = suggest(str(problem["input"]), choices)
+    elif keys[:2] == ["data", "files"] and keys[2:]:
+        advice = "List its parts, each a table or a pair of files, as in [pairs.tsv, [train.en, train.fr]]."
+    elif problem["type"] == "model_type":
+        advice = "It should be a mapping of keys to values."
+    value = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.60}"
+    return keys, f"{'.'.join(keys)}{value}. {advice}".removeprefix(". ")
+
+
+def _keys_at(schema: Any, keys: list[str]) -> list[str]:
+    for key in keys:
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
+            schema = schema.model_fields[key].annotation
+            if type(None) in get_args(schema):
+                schema = get_args(schema)[0]
+        else:
+            schema = get_args(schema)[1]  # a mapping of names
+    return list(schema.model_fields)

@@ -13,7 +13,10 @@ from onevector.errors import OnevectorError
 
 MAX_GRID = 1000  # models
 # Overrides that YAML must not read: they may hold `#` or `:`.
-_PLAIN_TEXT = re.compile(r".*\.(path|cache|name|note|init_from)|report\.(title|question)|evaluate\.systems\..*")
+_PLAIN_TEXT = re.compile(
+    r"data\.(path|cache|revision)|evaluate\.(systems\..*|other_tests\..*\.(path|note))|report\.(title|question)"
+    rf"|(model|models\..+)\.({'|'.join(KINDS)})\.name|(models\..+\.)?train\.init_from"
+)
 
 Tree = dict[str, Any]
 
@@ -59,12 +62,19 @@ def as_override(keys: list[str], value: Any) -> str:
 
 def _set(tree: Tree, keys: list[str], value: Any) -> None:
     *parents, last = keys
-    for parent in parents:
-        expand_shorthand(tree)
+    for depth, parent in enumerate(parents):
+        if parents[:depth] != ["models"]:  # where a model may be named `encoder`
+            expand_shorthand(tree)
         if not isinstance(tree.get(parent), dict):
             tree[parent] = {}
         tree = tree[parent]
-    if last == "name" and parents and parents[-1] in KINDS and tree.get("name", value) != value:
+    if (
+        last == "name"
+        and parents
+        and parents[-1] in KINDS
+        and parents != ["models", parents[-1]]
+        and tree.get("name", value) != value
+    ):
         tree.clear()  # the options were another component's
     tree[last] = value
 
@@ -135,7 +145,7 @@ def resolve(tree: Tree) -> Tree:
     for entry in [model, *entries.values()]:
         expand_shorthand(entry)
     shared = model | {"train": tree.get("train", {})}
-    models = {name: _overlay(shared, entry) for name, entry in entries.items()}
+    models = {name: overlay(shared, entry) for name, entry in entries.items()}
     mappings = {name: entry for name, entry in models.items() if isinstance(entry, dict)}
     single_vector = [
         name for name, entry in mappings.items() if section(entry, "attention").get("name", "none") == "none"
@@ -150,12 +160,12 @@ def resolve(tree: Tree) -> Tree:
     return tree | {"models": models}
 
 
-def _overlay(base: Any, top: Any, key: str = "") -> Any:
+def overlay(base: Any, top: Any, key: str = "") -> Any:
     if not (isinstance(base, dict) and isinstance(top, dict)):
         return top
     if key in KINDS and "name" in top and top["name"] != base.get("name", next(iter(KINDS[key].built_in))):
         return top  # another component does not inherit this one's options
-    return base | {key: _overlay(base.get(key), value, key) for key, value in top.items()}
+    return base | {key: overlay(base.get(key), value, key) for key, value in top.items()}
 
 
 def difference(shared: Tree, entry: Tree) -> Tree:

@@ -16,7 +16,7 @@ class Batch(NamedTuple, Generic[Array]):
     positions: Array  # [tokens]         the real places in the flattened [batch, target]
     labels: Array  # [tokens]            the next id at each; with candidates, its place among them
     step_tokens: int  # target tokens in this step on all devices together
-    step: int = 0  # its place in training, which seeds dropout
+    seed: int = 0  # of dropout
     candidates: Array | None = None  # [sampled]    the ids that a sampled softmax scores
     log_weights: Array | None = None  # [sampled]   log of how many ids each candidate stands for
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
+from unicodedata import normalize
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def checked(rows: Iterator[Row], places: Sequence[str], data: DataConfig, notes:
                 raise OnevectorError(f"{problem} {notes.to_choose} {_TO_KEEP}")
             if doubt := doubt_about(place, lines, language):
                 notes.warnings.append(f"{doubt} {notes.to_choose} {_TO_KEEP}")
-    yield from (pair for _, pair in chain(sample, rows))
+    yield from ((normalize("NFC", pair[0]), normalize("NFC", pair[1])) for _, pair in chain(sample, rows))
 
 
 def _quoted(place: str, line: tuple[int, str]) -> str:

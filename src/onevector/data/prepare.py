@@ -4,10 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import GENERATED, LATER_SWITCHES, DataConfig
+from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding
-from onevector.data.languages import default_unit
 from onevector.data.prepared import FORMAT, MANIFEST, Prepared
 from onevector.data.sources.corpus import Corpus
 from onevector.data.sources.files import is_archive, open_files
@@ -15,6 +14,7 @@ from onevector.data.sources.generated import open_generated
 from onevector.data.sources.hub import open_hub
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
+from onevector.migrations import records
 from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.files import DamagedFile, check_digests, digest, locked, replacing_folder
 
@@ -29,10 +29,8 @@ def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer |
             return _given_folder(folder, data, tokenizer)
     corpus = _open_corpus(path, data)
     # A whole cache needs no lock, so it may be read-only.
-    prepared = cached(_home(corpus, data, tokenizer))
-    if not prepared and not tokenizer and not data.tokenizer.keep_latin:
-        prepared = _from_format_1(corpus, data)
-    prepared = prepared or _make(_home(corpus, data, tokenizer), corpus, data, progress, tokenizer)
+    home = _home(corpus, data, tokenizer)
+    prepared = cached(home) or _make(home, corpus, data, progress, tokenizer)
     # What else is in the corpus's folder may have changed.
     prepared.manifest["reading"] = _reading(corpus)
     return prepared
@@ -45,8 +43,8 @@ def _settings(data: DataConfig) -> dict[str, Any]:
         del settings["check"]
     if data.task == "translate":
         del settings["task"]
-    for parent, _, name in (key.rpartition(".") for key in LATER_SWITCHES):
-        if not (section := settings.get(parent, settings))[name]:
+    for section, name in records.switches(settings):
+        if not section[name]:
             del section[name]
     return settings
 
@@ -80,19 +78,6 @@ def cached(home: Path) -> Prepared | None:
     with suppress(DamagedFile):
         return _checked(home / _READY)
     return None
-
-
-def _from_format_1(corpus: Corpus, data: DataConfig) -> Prepared | None:
-    """What the first release prepared, unless it may have misread the corpus. Then it is prepared again beside it."""
-    settings = _settings(data)
-    has_later_keys = settings.pop("files") or settings["tokenizer"].pop("character_coverage") != 0.9999
-    if has_later_keys or corpus.has_text_tables:
-        return None
-    prepared = cached(Path(data.cache).expanduser() / digest([1, corpus.identity, settings]))
-    if not prepared or prepared.tokenizer.source.splits_at_marks or prepared.tokenizer.target.splits_at_marks:
-        return None
-    unit = data.length_unit or default_unit([source for source, _ in prepared.sentences("test")])
-    return prepared if prepared.unit == unit else None
 
 
 def _make(

@@ -60,6 +60,9 @@ class Prepared:
         except KeyError as error:
             raise DamagedFile(f"{folder / MANIFEST} is damaged: it lacks {error}.") from error
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Prepared, (self.folder,)  # a worker opens it anew
+
     @property
     def training_digest(self) -> str:
         """Changes with anything that a model learns from, and not with the test set."""

@@ -54,9 +54,9 @@ class BucketBatchSampler:
     def _cut(self, rows: np.ndarray) -> list[np.ndarray]:
         return cut_batches(self._index, rows, self._config.batch_tokens, self._config.batch_sentences)
 
-    def __iter__(self) -> Iterator[np.ndarray]:
+    def batches(self, stream: int = 0) -> Iterator[np.ndarray]:
         """The rows of each step's batch, from the first step on. It does not end."""
-        rng = np.random.default_rng(self._seed)
+        rng = np.random.default_rng([self._seed, stream])
         pending: list[list[np.ndarray]] = [[] for _ in self._buckets]
         for bucket in self._bucket_order(rng):
             if not pending[bucket]:
@@ -86,7 +86,7 @@ class BucketBatchSampler:
 
     def planned(self) -> Iterator[np.ndarray]:
         """The batches of `train.steps` steps."""
-        return islice(self, self._config.steps)
+        return islice(self.batches(), self._config.steps)
 
     def tokens_by_length(self) -> list[int]:
         """Target tokens that the whole run trains on, indexed by source length."""

@@ -39,7 +39,6 @@ LATIN = (
 
 class Vocabulary(ABC):
     stored: bytes  # the content of its file
-    splits_at_marks = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -142,8 +141,8 @@ class Words(Vocabulary):
         self._words = _SPECIALS + stored.decode().split()
         self._ids = {word: token_id for token_id, word in enumerate(self._words)}
         # Format 1 split words at every combining mark. Its vocabularies list such marks, and keep that rule.
-        self.splits_at_marks = bool(regex.search(rf"(?m)^{_JOINER}\p{{M}}", stored.decode()))
-        self._parts = re.compile(r"[^\W_]+|.") if self.splits_at_marks else _WORD_OR_SYMBOL
+        splits_at_marks = regex.search(rf"(?m)^{_JOINER}\p{{M}}", stored.decode())
+        self._parts = re.compile(r"[^\W_]+|.") if splits_at_marks else _WORD_OR_SYMBOL
 
     @classmethod
     def learn(cls, sentences: Sequence[str], size: int) -> "Words":

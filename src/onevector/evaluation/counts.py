@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,12 @@ from onevector.data.languages import length_of
 from onevector.errors import describe
 from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.sentence_stats import REFERENCE_LENGTH, SentenceStats
+from onevector.migrations import records
 from onevector.storage.files import DamagedFile, check_format, digest
-from onevector.storage.run_folder import COUNTS
 from onevector.storage.text import tidy
 
 FORMAT = 4
+COUNTS = "counts.npz"
 _ARRAYS = ("rows", "floor", "sizes", "faults")
 
 
@@ -65,6 +66,11 @@ class Counts:
             systems[name] = replace(system, **arrays)
         return replace(self, lengths=self.lengths[kept], systems=systems, blank=self.blank[kept], seen=self.seen[kept])
 
+    def labels(self, systems: Iterable[str] = ()) -> list[str]:
+        """What says which test set this is, and that these systems are scored on it."""
+        text = [f"text {self.test_set}"] if self.test_set else []
+        return [f"lengths {digest(self.lengths.tolist())}", *text, *(f"system {name}" for name in systems)]
+
     def has_test_set_of(self, other: "Counts") -> bool:
         if self.test_set and other.test_set:
             return self.test_set == other.test_set
@@ -93,45 +99,22 @@ class Counts:
             with np.load(folder / COUNTS, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
                 check_format(folder / COUNTS, about.get("format"), FORMAT)
-                main, *others = (_format_1 if about["format"] == 1 else _since_format_2)(file, about)
-                return replace(main[1], other_tests=dict(others))
+                arrays = records.counts(about, file)
+            main, *others = ((test["name"], _test(arrays, t, about)) for t, test in enumerate(about["tests"]))
+            return replace(main[1], other_tests=dict(others))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise DamagedFile(
                 f"{folder / COUNTS} is missing or damaged ({describe(error)}). Run `evaluate` or `score` again."
             ) from error
 
 
-def _since_format_2(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
-    tests = []
-    for t, test in enumerate(about["tests"]):
-        systems = {
-            name: SystemCounts(file[f"rows.{t}.{s}"], seeds, *(file.get(f"{key}.{t}.{s}") for key in _ARRAYS[1:]))
-            for s, (name, seeds) in enumerate(test["seeds"].items())
-        }
-        marks = (file[f"blank.{t}"], file[f"seen.{t}"]) if about["format"] > 3 else _marks(systems)
-        counts = Counts(file[f"lengths.{t}"], systems, about["unit"], about["signatures"], test["digest"], *marks)
-        tests.append((test["name"], counts))
-    return tests
-
-
-def _format_1(file: Any, about: dict[str, Any]) -> list[tuple[str, Counts]]:
-    tests = []
-    for t, title in enumerate(["", *about.get("other_tests", [])]):
-        rows = zip(about["systems"], file[f"counts{t or ''}"], strict=True)
-        systems = {name: SystemCounts(own, about["seeds"]) for name, own in rows}
-        tests.append(
-            (
-                title,
-                Counts(file[f"lengths{t or ''}"], systems, about["unit"], about["signatures"], None, *_marks(systems)),
-            )
-        )
-    return tests
-
-
-def _marks(systems: dict[str, SystemCounts]) -> tuple[np.ndarray, np.ndarray]:
-    """`blank` and `seen`, which formats 1 to 3 did not store."""
-    blank = ~np.any([system.rows[0, :, REFERENCE_LENGTH] for system in systems.values()], axis=0)
-    return blank, np.zeros_like(blank)
+def _test(arrays: dict[str, np.ndarray], t: int, about: dict[str, Any]) -> Counts:
+    systems = {
+        name: SystemCounts(arrays[f"rows.{t}.{s}"], seeds, *(arrays.get(f"{key}.{t}.{s}") for key in _ARRAYS[1:]))
+        for s, (name, seeds) in enumerate(about["tests"][t]["seeds"].items())
+    }
+    lengths, blank, seen = (arrays[f"{key}.{t}"] for key in ("lengths", "blank", "seen"))
+    return Counts(lengths, systems, about["unit"], about["signatures"], about["tests"][t]["digest"], blank, seen)
 
 
 class CountsBuilder:

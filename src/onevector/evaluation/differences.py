@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import LATER_SWITCHES, DataConfig, EvaluateConfig, System
+from onevector.config.schema import DataConfig, EvaluateConfig, System
 from onevector.config.tree import flatten
 from onevector.evaluation.results import SystemScores
+from onevector.migrations.records import EARLIER_SETTINGS
 from onevector.storage.files import digest
 from onevector.storage.model_folder import Recipe, flat_settings
 
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
-_BEFORE_THE_KEY_EXISTED = {"data.task": "translate", "train.even_lengths": False, "train.label_smoothing": 0.0}
-_BEFORE_THE_KEY_EXISTED |= {f"data.{key}": False for key in LATER_SWITCHES}
 
 
 def system_settings(system: System, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:
@@ -44,7 +43,7 @@ def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] 
         affected = [system for system in systems if system.attention != "none" or not key.startswith(_NEED_ATTENTION)]
         if key.endswith(".digest"):  # results before format 3 have none
             affected = [system for system in affected if key in system.settings]
-        return {repr(system.settings.get(key, _BEFORE_THE_KEY_EXISTED.get(key))) for system in affected}
+        return {repr(system.settings.get(key, EARLIER_SETTINGS.get(key))) for system in affected}
 
     differing = [key for key in keys if len(values(key)) > 1]
     # `train.curriculum: null` against a mapping is one difference.

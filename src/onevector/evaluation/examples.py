@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from onevector.evaluation.buckets import buckets_of
 from onevector.evaluation.counts import Counts
-from onevector.evaluation.results import Results
+from onevector.evaluation.results import Results, buckets_of
 from onevector.evaluation.sentence_stats import chrf
 from onevector.storage.files import json_bytes, read_record
-from onevector.storage.run_folder import EXAMPLES
 
 FORMAT = 3
+EXAMPLES = "examples.json"
 _WORST = 3  # sentences of each system
 
 

@@ -1,21 +1,53 @@
 """results.json: scores by length, retention and paired tests. docs/runs.md explains the fields."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 
 from onevector.config.schema import LengthUnit, ReportConfig, ScoreConfig
-from onevector.evaluation.buckets import Bucket
+from onevector.migrations import records
 from onevector.storage.files import json_bytes, read_record
-from onevector.storage.run_folder import RESULTS
 
 FORMAT = 4
+RESULTS = "results.json"
+THIN = 30  # with fewer sentences than this, a bucket's score is mostly noise
 WEAK = 5  # BLEU on short sentences, below which a model has barely learned to read its source
 FEWEST_FOR_RETENTION = 50  # sentences in each range: a ratio of two scores is noisier than either
 
 Interval = list[float] | None
 Fault = Literal["stops-early", "omits", "repeats", "adds", "reorders", "garbles"]
+
+
+class Bucket(NamedTuple):
+    lo: int
+    hi: int | None  # None for the open last bucket
+
+    def holds(self, lengths: np.ndarray) -> np.ndarray:
+        """Which lengths are inside. An empty source counts as the shortest, so that no line is lost."""
+        lengths = np.maximum(lengths, 1)
+        return (lengths >= self.lo) & (lengths <= (self.hi or np.inf))
+
+    def __str__(self) -> str:
+        if self.hi is None:
+            return f"{self.lo}+"
+        return str(self.lo) if self.lo == self.hi else f"{self.lo}-{self.hi}"
+
+
+def buckets_of(edges: Sequence[int]) -> list[Bucket]:
+    """[10, 20] -> 1-10, 11-20, 21+."""
+    return [Bucket(lo + 1, hi) for lo, hi in zip([0, *edges], [*edges, None], strict=True)]
+
+
+def retention_ranges(
+    lengths: np.ndarray, short: tuple[int, int | None] | None, long: tuple[int, int | None] | None
+) -> tuple[Bucket, Bucket]:
+    """The ranges as given; by default the shortest and the longest quarter of the sentences."""
+    lower, upper = (max(1, int(np.quantile(lengths, share, method="lower"))) for share in (0.25, 0.75))
+    short = short or (1, min(lower, max(1, long[0] - 1)) if long else lower)
+    return Bucket(*short), Bucket(*(long or (max(upper, short[1] or 0) + 1, None)))
 
 
 class Diagnosis(BaseModel):
@@ -98,6 +130,10 @@ class Training(BaseModel):
     best_step: int
     history: list[dict[str, float]]
     tokens_by_length: list[int]
+
+    def losses(self, kind: str) -> tuple[list[float], list[float]]:
+        """The steps at which `train_loss` or `validation_loss` was logged, and its values."""
+        return [row["step"] for row in self.history if kind in row], [row[kind] for row in self.history if kind in row]
 
 
 class TrainedHere(BaseModel):
@@ -183,8 +219,4 @@ class Results(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Results":
         remedy = "Name the --out folder of a finished `run`, `evaluate` or `score`."
-        results = read_record(cls, folder / RESULTS, FORMAT, remedy)
-        for test in [results, *results.other_tests.values()] if results.format < 4 else ():
-            for system in test.systems.values():
-                system.faults = None  # that rule found faults in good translations
-        return results
+        return read_record(cls, folder / RESULTS, FORMAT, remedy, records.results)

@@ -7,12 +7,12 @@ import numpy as np
 
 from onevector.config.schema import ScoreConfig
 from onevector.evaluation import faults
-from onevector.evaluation.bootstrap import interval, resampled_bleu, resampled_sums
-from onevector.evaluation.buckets import THIN, Bucket, buckets_of, retention_ranges
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import (
     FEWEST_FOR_RETENTION,
+    THIN,
     WEAK,
+    Bucket,
     BucketScores,
     Comparison,
     Curve,
@@ -25,8 +25,19 @@ from onevector.evaluation.results import (
     Retention,
     SystemScores,
     TrainedHere,
+    buckets_of,
+    retention_ranges,
 )
-from onevector.evaluation.sentence_stats import CAPPED, OUTPUT_LENGTH, REFERENCE_LENGTH, bleu, chrf
+from onevector.evaluation.sentence_stats import (
+    CAPPED,
+    OUTPUT_LENGTH,
+    REFERENCE_LENGTH,
+    bleu,
+    chrf,
+    interval,
+    resampled_bleu,
+    resampled_sums,
+)
 
 Pick = tuple[str, slice]  # a system, and which of its seeds
 _ALL = slice(None)

@@ -42,7 +42,7 @@ class Text:
     def read(cls, given: Given, name: str = "") -> "Text":
         """As it is, so that a score is sacreBLEU's. `name` is for a list, which has none of its own."""
         if isinstance(given, str | os.PathLike):
-            return cls(os.fspath(given), [line.rstrip() for line in read_sentences(Path(given), compose=False)])
+            return cls(os.fspath(given), [line.rstrip() for line in read_sentences(Path(given))])
         lines = list(given) if isinstance(given, Iterable) else [given]
         if not all(isinstance(line, str) for line in lines):
             raise OnevectorError(f"{name} must be a file or a list of strings, one for each sentence.")

@@ -1,6 +1,5 @@
 """Attention: a fresh reading of the memory for every target token."""
 
-import inspect
 import math
 from typing import Any, NamedTuple
 
@@ -8,28 +7,23 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from onevector.model import ops
-from onevector.model.layers import join_heads, split_heads
+from onevector.model.layers import join_heads, rotate, split_heads
 from onevector.model.memory import SLOWEST_TURN, MemoryOutput
-from onevector.model.positions import rotate
+from onevector.model.part import Part
 
 
-class Attention(nn.Module):
-    """Subclass with `__init__(self, query_size, value_size, ...)`; further arguments are config options.
-
-    `forward` may name a fourth argument, `prior`: the position prior's bias on the scores, [batch, queries, slots].
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
+class Attention(Part):
+    """Subclass with `__init__(self, query_size, value_size, ...)`, and write `forward`. The rest is optional."""
 
     def prepare(self, memory: MemoryOutput) -> Any:
         """Work that is done once for a sentence. `forward` gets the result: tensors whose first axis is the batch."""
         return memory
 
     def forward(self, queries: Tensor, memory: Any, steps: Tensor) -> tuple[Tensor, Tensor | None]:
-        """queries: [batch, queries, query_size]. steps: their target positions, [queries], or [1] if all are the same.
+        """queries: [batch, queries, query_size], one for each target token in training, or each hypothesis in search.
 
+        steps: their target positions, [queries], or [1] if all are the same. It may also name `prior`, the position
+        prior's bias on the scores, [batch, queries, slots].
         Returns the context, [batch, queries, value_size], and weights, [batch, queries, slots], or None.
         """
         raise NotImplementedError("an attention must define forward(self, queries, memory, steps)")
@@ -57,9 +51,9 @@ class DotAttention(Attention):
         self.heads = heads or 1
         if value_size % self.heads:
             raise ValueError(f"slots of {value_size} numbers cannot be shared among {heads} heads")
-        self.query = ops.Linear(query_size, value_size, bias=False)
-        self.key = ops.Linear(value_size, value_size, bias=False) if heads else nn.Identity()
-        self.value = ops.Linear(value_size, value_size) if heads else nn.Identity()
+        self.query = nn.Linear(query_size, value_size, bias=False)
+        self.key = nn.Linear(value_size, value_size, bias=False) if heads else nn.Identity()
+        self.value = nn.Linear(value_size, value_size) if heads else nn.Identity()
 
     def prepare(self, memory: MemoryOutput) -> Keyed:
         keys, values = (split_heads(layer(memory.values), self.heads) for layer in (self.key, self.value))
@@ -78,8 +72,8 @@ class AdditiveAttention(Attention):
     def __init__(self, query_size: int, value_size: int, attention_size: PositiveInt | None = None):
         super().__init__()
         size = attention_size or query_size
-        self.query = ops.Linear(query_size, size, bias=False)
-        self.key = ops.Linear(value_size, size)
+        self.query = nn.Linear(query_size, size, bias=False)
+        self.key = nn.Linear(value_size, size)
         self.score = nn.Linear(size, 1, bias=False)
 
     def prepare(self, memory: MemoryOutput) -> Keyed:
@@ -101,7 +95,7 @@ class LinearAttention(Attention):
         super().__init__()
         if not keys or not heads:
             raise ValueError("linear attention reads a matrix, so set memory to matrix too")
-        self.heads, self.query, self.norm = heads, ops.Linear(query_size, heads * keys), nn.LayerNorm(value_size)
+        self.heads, self.query, self.norm = heads, nn.Linear(query_size, heads * keys), nn.LayerNorm(value_size)
         nn.init.ones_(self.query.bias)
         self.log_slope = nn.Parameter(torch.zeros(()))  # of source tokens for each target token
 
@@ -129,19 +123,4 @@ class PositionPrior(nn.Module):
 
 
 def prior_for(attention: Attention | None, wanted: bool) -> PositionPrior | None:
-    takes_prior = attention is not None and "prior" in inspect.signature(attention.forward).parameters
-    return PositionPrior() if wanted and takes_prior else None
-
-
-def attend(
-    attention: Attention,
-    queries: Tensor,
-    memory: Any,
-    steps: Tensor,
-    prior: PositionPrior | None,
-    positions: Tensor | None,
-) -> tuple[Tensor, Tensor | None]:
-    """Call the attention, with the prior if there is one and the slots have positions."""
-    if prior is None or positions is None:
-        return attention(queries, memory, steps)
-    return attention(queries, memory, steps, prior=prior(steps, positions))
+    return PositionPrior() if wanted and attention is not None and attention.asks_for("prior") else None

@@ -1,10 +1,9 @@
-"""What several parts share: a recurrent layer, heads, and a Transformer's feed-forward block."""
+"""What several parts share: a recurrent layer, heads, a feed-forward block, and positions with no length limit."""
 
 import torch
 from torch import Tensor, nn
 
 from onevector.config.schema import Init
-from onevector.model import ops
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
 LONGEST_MEMORY = 30  # steps, for chrono initialisation
@@ -43,4 +42,23 @@ def join_heads(x: Tensor) -> Tensor:
 
 def feed_forward(size: int, expansion: int) -> nn.Sequential:
     hidden = expansion * size
-    return nn.Sequential(nn.LayerNorm(size), ops.Linear(size, hidden), nn.ReLU(), ops.Linear(hidden, size))
+    return nn.Sequential(nn.LayerNorm(size), nn.Linear(size, hidden), nn.ReLU(), nn.Linear(hidden, size))
+
+
+def _angles(positions: Tensor, count: int, slowest: float) -> Tensor:
+    """[length] -> [length, count], turning at speeds from 1 down to about 1 / slowest."""
+    return positions[:, None] * slowest ** -(torch.arange(count, device=positions.device) / count)
+
+
+def sinusoids(positions: Tensor, size: int) -> Tensor:
+    """[length] -> [length, size], to add to a layer's input (Vaswani et al. 2017)."""
+    angles = _angles(positions, (size + 1) // 2, 10_000)
+    return torch.cat([angles.sin(), angles.cos()], -1)[:, :size]
+
+
+def rotate(x: Tensor, positions: Tensor, slowest: float = 10_000) -> Tensor:
+    """Turn each pair of features of [..., length, size] by an angle that grows with the position (Su et al. 2021)."""
+    angles = _angles(positions, x.shape[-1] // 2, slowest)
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    first, second = x.chunk(2, -1)
+    return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)

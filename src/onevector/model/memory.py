@@ -7,9 +7,8 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from onevector.model import ops
-from onevector.model.layers import split_heads
-from onevector.model.positions import rotate
+from onevector.model.layers import rotate, split_heads
+from onevector.model.part import Part
 
 SLOWEST_TURN = 100  # of the keys of a matrix: about the length of a long sentence
 
@@ -20,14 +19,12 @@ class MemoryOutput(NamedTuple):
     positions: Tensor | None  # [batch, slots]  each slot's place in the source, in tokens; None turns the prior off
 
 
-class Memory(nn.Module):
-    """Subclass with `__init__(self, width, ...)`; further arguments are config options.
+class Memory(Part):
+    """Subclass with `__init__(self, width, ...)`, and write `forward`. The rest is optional."""
 
-    Set `value_size` if the slots are not `width` wide, and `most_slots` if their number has a limit.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
+    value_size: int | None = None  # of a slot, if that is not `width`
+    most_slots: int | None = None  # if their number has a limit
+    attention_options: dict[str, int] = {}  # what the attention must know of this memory
 
     def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
         """states: [batch, source, width]. mask: [batch, source], True on real tokens, which come first."""
@@ -46,6 +43,8 @@ class Full(Memory):
 
 class Fixed(Memory):
     """`slots` equal segments, however long the source. A shorter source has a slot for each token."""
+
+    most_slots: int
 
     def __init__(self, width: int, slots: PositiveInt = 16, size: PositiveInt | None = None):
         super().__init__()
@@ -75,10 +74,12 @@ class Queries(Memory):
     With `by_position`, each query is also pulled towards its own share of the sentence, which needs the length first.
     """
 
+    most_slots: int
+
     def __init__(self, width: int, slots: PositiveInt = 16, size: PositiveInt | None = None, by_position: bool = True):
         super().__init__()
         self.most_slots, self.value_size, self.narrow = slots, size or width, _narrowing(width, size)
-        self.norm, self.queries = nn.LayerNorm(width), ops.Linear(width, slots, bias=False)
+        self.norm, self.queries = nn.LayerNorm(width), nn.Linear(width, slots, bias=False)
         self.log_pull = nn.Parameter(torch.zeros(slots, 1)) if by_position else None
 
     def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
@@ -106,7 +107,7 @@ class Matrix(Memory):
             raise ValueError("keys must be even, and values a multiple of heads")
         self.heads, self.value_size, self.attention_options = heads, values, {"keys": keys, "heads": heads}
         self.norm = nn.LayerNorm(width)
-        self.key, self.value = ops.Linear(width, heads * keys), ops.Linear(width, values)
+        self.key, self.value = nn.Linear(width, heads * keys), nn.Linear(width, values)
         nn.init.ones_(self.key.bias)  # at first a key says only where its token stands
 
     def forward(self, states: Tensor, mask: Tensor) -> MemoryOutput:
@@ -118,7 +119,7 @@ class Matrix(Memory):
 
 
 def _narrowing(width: int, size: int | None) -> nn.Module:
-    return nn.Identity() if size in (None, width) else ops.Linear(width, size or width)
+    return nn.Identity() if size in (None, width) else nn.Linear(width, size or width)
 
 
 def segment_means(states: Tensor, mask: Tensor, slot: Tensor, slots: int) -> MemoryOutput:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from onevector.data.tokenizer import END, PAD, START
-from onevector.model import ops
 from onevector.model.decoders.base import select_hypotheses, select_sentences, stepping
 from onevector.model.seq2seq import Seq2Seq
 
@@ -19,25 +18,21 @@ class Hypothesis(NamedTuple):
     capped: bool  # ended by the length cap and not by the model
 
 
-class Stepper(Protocol):
-    def advance(self, tokens: Tensor, step: int) -> Tensor:
-        """The last tokens, [batch, beam] -> log-probabilities of the next, [batch, beam, vocabulary]."""
-
-    def select(self, parents: Tensor, sentences: Tensor) -> None:
-        """Go on with these sentences, [kept], each from these of its hypotheses, [kept, beam]."""
-
-
 class ModelStepper:
+    """A model, with the state of each hypothesis."""
+
     def __init__(self, model: Seq2Seq, source_ids: Tensor):
         self.model, self.size = model, len(source_ids)
         self.source = model.decoder.prepare(model.read(source_ids))
         self.state = stepping(model.decoder).initial_state(self.source)
 
     def advance(self, tokens: Tensor, step: int) -> Tensor:
+        """The last tokens, [batch, beam] -> log-probabilities of the next, [batch, beam, vocabulary]."""
         logits, self.state = self.model.step(tokens, tokens.new_full([1], step), self.source, self.state)
-        return ops.log_softmax(logits)
+        return logits.log_softmax(-1)
 
     def select(self, parents: Tensor, sentences: Tensor) -> None:
+        """Go on with these sentences, [kept], each from these of its hypotheses, [kept, beam]."""
         self.state = select_hypotheses(self.state, sentences, parents)
         if len(sentences) < self.size:
             self.source, self.size = select_sentences(self.source, sentences), len(sentences)
@@ -49,11 +44,7 @@ def output_cap(source_tokens: int) -> int:
 
 
 def beam_search(
-    stepper: Stepper,
-    caps: Tensor,
-    beam: int,
-    length_penalty: float = 1.0,
-    banned: Sequence[int] = (),
+    stepper: ModelStepper, caps: Tensor, beam: int, length_penalty: float = 1.0, banned: Sequence[int] = ()
 ) -> list[Hypothesis]:
     """The best hypothesis for each sentence. caps: [batch], the most tokens that each may have.
 
@@ -77,7 +68,7 @@ def beam_search(
             goes_on = torch.arange(vocabulary, device=device) != END
             log_probs.masked_fill_((caps == step)[:, None, None] & goes_on, -math.inf)
         totals = log_probs.add_(scores[:, :, None]).flatten(1)
-        scores, chosen = ops.top_k(totals, min(beam, totals.shape[1]))
+        scores, chosen = totals.topk(min(beam, totals.shape[1]))
         parents, chosen = chosen // vocabulary, chosen % vocabulary
         rows = torch.arange(len(scores), device=device)
         tokens = torch.cat([tokens[rows[:, None], parents], chosen[:, :, None]], 2)

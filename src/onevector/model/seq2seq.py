@@ -16,6 +16,7 @@ from onevector.model.attention import Attention
 from onevector.model.decoders.base import Decoder, DecoderOutput, Source, stepping
 from onevector.model.encoders.base import Encoded, Encoder, run_encoder
 from onevector.model.memory import Memory
+from onevector.model.part import Part
 
 # Builds the part of a kind that the config names, from its sizes. Keywords fill in options that are left at None.
 Make = Callable[..., Any]
@@ -37,21 +38,23 @@ class Seq2Seq(nn.Module):
         self.source_table = _embedding(source_size, config.embedding) if source_size else None
         self.encoder: Encoder = make("encoder", config.embedding, config.width)
         self.memory: Memory | None = make("memory", config.width) if config.has_attention else None
-        self.value_size = 0 if self.memory is None else getattr(self.memory, "value_size", config.width)
+        self.value_size = 0 if self.memory is None else self.memory.value_size or config.width
         self.decoder: Decoder = make("decoder", config, self.value_size, partial(self.new_attention, make))
         # The output layer is the target table again, unless the decoder's features have another size.
-        output_size = getattr(self.decoder, "output_size", config.embedding)
+        output_size = self.decoder.output_size or config.embedding
         is_tied = output_size == config.embedding and not config.maxout
         self.output_table = None if is_tied else _embedding(target_size, output_size)
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         self.dropout = nn.Dropout(config.dropout)
         is_resized = config.summary_size not in (0, config.width)
         self.resize_summary = nn.Linear(config.width, config.summary_size or 0) if is_resized else nn.Identity()
+        self.linear: Callable[..., Tensor] = nn.functional.linear  # approximate search puts its own here
+        self.fast_path: ops.FastPath = None
 
     def new_attention(self, make: Make, query_size: int, **options: Any) -> Attention | None:
         if self.memory is None:
             return None
-        options |= {"attention_size": self.config.attention_size} | getattr(self.memory, "attention_options", {})
+        options |= {"attention_size": self.config.attention_size} | self.memory.attention_options
         return make("attention", query_size, self.value_size, **options)
 
     def forward(self, source_ids: Tensor, decoder_input: Tensor) -> Tensor:
@@ -61,7 +64,7 @@ class Seq2Seq(nn.Module):
     def embed(self, ids: Tensor, table: nn.Embedding | None = None) -> Tensor:
         """[...] -> [..., embedding], from the target table unless another is given."""
         table = table or self.target_table
-        return self.dropout(ops.embedding(table, ids, scale=math.sqrt(table.embedding_dim)))
+        return self.dropout(table(ids) * math.sqrt(table.embedding_dim))
 
     def encode(self, source_ids: Tensor) -> Encoded:
         return run_encoder(self.encoder, self.embed(source_ids, self.source_table), source_ids != PAD, source_ids)
@@ -92,7 +95,7 @@ class Seq2Seq(nn.Module):
         bias: Tensor = self.output_bias
         if candidates is not None and log_weights is not None:
             weight, bias = weight.index_select(0, candidates), bias.index_select(0, candidates) + log_weights
-        return ops.linear(features, weight, bias)
+        return self.linear(features, weight, bias)
 
     def loss(self, batch: Batch[Tensor], label_smoothing: float = 0.0) -> Tensor:
         """Cross-entropy summed over the batch's real target tokens; padding gets no logits."""
@@ -103,11 +106,17 @@ class Seq2Seq(nn.Module):
             logits = partial(self.logits, candidates=batch.candidates, log_weights=batch.log_weights)
             stands_for = batch.log_weights.exp()
         smoothing = ops.Smoothing(label_smoothing, stands_for / len(self.output_bias))
-        return ops.cross_entropy(logits, features, batch.labels, smoothing, self.parameters())
+        return ops.cross_entropy(logits, features, batch.labels, smoothing, self.parameters(), self.fast_path)
+
+    def parts(self) -> list[Part]:
+        attentions = [module for module in self.decoder.modules() if isinstance(module, Attention)]
+        return [part for part in (self.encoder, self.memory, *attentions, self.decoder) if part is not None]
 
     def auxiliary_loss(self) -> Tensor | None:
         """What the parts add to the loss for the last batch, if anything."""
-        attentions = [module for module in self.decoder.modules() if isinstance(module, Attention)]
-        parts: list[Any] = [self.encoder, self.memory, *attentions, self.decoder]
-        losses = [part.auxiliary_loss().float() for part in parts if hasattr(part, "auxiliary_loss")]
+        losses = [loss.float() for part in self.parts() if (loss := part.auxiliary_loss()) is not None]
         return torch.stack(losses).sum() if losses else None
+
+    def set_fast_path(self, fast_path: ops.FastPath) -> None:
+        """Choose the versions of `ops` that run, as `train` and `eval` choose a mode. All give the same results."""
+        self.fast_path = self.encoder.fast_path = self.decoder.fast_path = fast_path

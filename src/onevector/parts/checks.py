@@ -1,18 +1,23 @@
-"""The checks on a part of the model. Each raises a Fault that names its likely cause."""
+"""The checks on a part of the model. Each raises a Fault that names its likely cause.
 
-from collections.abc import Callable
-from contextlib import nullcontext
+`onevector check` makes them all, and a run makes those that bear on correctness.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import cycle
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from onevector.model import ops
-from onevector.model.encoders.base import takes_ids
-from onevector.parts.harness import WORDS, Fault, Harness, Outputs, Sentences
-from onevector.parts.lookup import explain
-from onevector.parts.simulated_cuda import CUDA, SimulatedCuda
-from onevector.runtime.devices import cuda_problem
+from onevector.config.components import KINDS
+from onevector.config.schema import ComponentConfig, ModelConfig
+from onevector.errors import OnevectorError
+from onevector.parts.build import assemble, components
+from onevector.parts.harness import LONG, WORDS, Fault, Harness, Outputs, Sentences
+from onevector.parts.lookup import Component, explain
+from onevector.runtime.devices import computing, cuda_problem
 from onevector.runtime.seeding import seeded
 
 _TOLERANCE = 1e-4
@@ -101,9 +106,7 @@ def _later_tokens(build: Build) -> None:
 def _steps(build: Build) -> None:
     harness = build().eval()
     sentences = harness.sentences([8, 5, 8])
-    with ops.fast_path():
-        by_steps = harness.features_by_steps(sentences)
-    if distance := _distance(harness(sentences).main, by_steps):
+    if distance := _distance(harness(sentences).main, harness.features_by_steps(sentences)):
         raise Fault(
             f"a token at a time, as in search, its output differs from teacher forcing by {distance:.2g}. Take "
             "positions from `steps`, and keep all that a step must remember in the state, as [batch, beam, ...]."
@@ -135,7 +138,7 @@ def _gradients(build: Build) -> None:
     sentences = harness.sentences([12, 7, 3])
     parameters = {name: value for name, value in harness.part.named_parameters() if value.requires_grad}
     sentences.x.requires_grad_()
-    reached = {"the input"} if takes_ids(harness.part) else set()  # it may have embeddings of its own
+    reached = {"the input"} if harness.part.asks_for("ids") else set()  # it may have embeddings of its own
     # Several steps: a layer that starts at zero hides the ones before it only at first.
     for _ in range(3):
         outputs = harness(sentences)
@@ -172,21 +175,18 @@ def _save_and_load(build: Build) -> None:
 
 
 def _gpu(build: Build) -> None:
-    """On a real one where there is one."""
-    harness = build()
-    sentences = harness.sentences([7, 5, 3])
+    """On a real one where there is one. Else on torch's meta device, which also refuses tensors from the CPU."""
+    harness, device = build(), "meta" if cuda_problem() else "cuda"
+    sentences = Sentences(*(part.to(device) for part in harness.sentences([7, 5, 3])))
     try:
-        with SimulatedCuda() if cuda_problem() else nullcontext():
-            sentences = Sentences(*(part.to(CUDA) for part in sentences))
-            outputs = harness.to(CUDA)(sentences)
-            for name, part in (outputs.of_first_sentence() | {"mask": outputs.mask}).items():
-                if not part.is_cuda:
-                    raise RuntimeError(f"its {name} came back on the CPU")
+        if on_cpu := [name for name, part in harness.to(device).raw(sentences).items() if part.is_cpu]:
+            raise RuntimeError(f"its {on_cpu[0]} came back on another device")
     except Exception as error:
-        raise Fault(
-            f"on a {'simulated GPU' if cuda_problem() else 'GPU'}, {reason(error)} Give every new tensor "
-            "a device, as in torch.arange(n, device=mask.device), and keep fixed ones in register_buffer."
-        ) from error
+        if device == "cuda" or "device" in str(error):  # a meta tensor has no values, which a sound part may ask for
+            raise Fault(
+                f"on a {'GPU' if device == 'cuda' else 'simulated GPU'}, {reason(error)} Give every new tensor "
+                "a device, as in torch.arange(n, device=mask.device), and keep fixed ones in register_buffer."
+            ) from error
 
 
 def _training(build: Build) -> None:
@@ -237,3 +237,61 @@ ONLY_FOR = {
 
 def reason(error: Exception) -> str:
     return str(error) if isinstance(error, Fault) else f"it raises {explain(error)}."
+
+
+def checks_for(kind: str, names: Iterable[str] = CHECKS) -> list[str]:
+    return [name for name in names if kind in ONLY_FOR.get(name, KINDS)]
+
+
+def _problem(check: str, build: Build) -> str | None:
+    with seeded(0):
+        try:
+            CHECKS[check](build)
+        except OnevectorError:
+            raise
+        except Exception as error:
+            return reason(error)
+    return None
+
+
+def _harness(kind: str, config: ModelConfig, parts: dict[str, Component]) -> Harness:
+    return Harness(assemble(config, parts, WORDS.stop, None), kind)
+
+
+def run_checks(part: Component) -> Iterator[tuple[str, str | None]]:
+    """Each check's name and its problem, if any. The first two gate the rest, which would only echo them."""
+    config = ModelConfig(embedding=48, width=64, attention=ComponentConfig(name="dot"), position_prior=True)
+    if part.kind == "attention":
+        memory = ComponentConfig(name="matrix" if "keys" in part.defaults() else "full")
+        config = config.model_copy(update={"memory": memory, "summary_size": 0})  # all must come through attention
+    parts = components(config, {}) | {part.kind: part}
+    attention_off = config.model_copy(update={"attention": ComponentConfig(name="none")})
+    for number, check in enumerate(checks_for(part.kind)):
+        build = partial(_harness, part.kind, attention_off if check == "attention off" else config, parts)
+        with computing(threads=1):  # more would only wait for each other at these sizes
+            problem = _problem(check, build)
+        yield check, problem
+        if problem and number < 2:
+            return
+
+
+@torch.no_grad()
+def check_model(config: ModelConfig, parts: dict[str, Component], longest: int | None = None) -> None:
+    """At the model's own sizes, on sentences of up to `longest` tokens. Without that, only the shapes."""
+    with seeded(0):
+        models = [assemble(config, parts, WORDS.stop, None) for _ in range(2 if longest else 1)]  # one to load into
+    for kind, part in parts.items():
+        own = models
+        if kind == "attention" and parts["decoder"].is_built_in and part.is_built_in:
+            continue  # the decoder's checks run it
+        if kind == "attention" and not parts["decoder"].is_built_in:  # so that each is blamed for its own faults
+            known = parts | {"decoder": Component("decoder", ComponentConfig(name="lstm"))}
+            with seeded(0):
+                own = [assemble(config, known, WORDS.stop, None) for _ in models]
+        harnesses = cycle(Harness(model, kind, longest or LONG).eval() for model in own)
+        for check in checks_for(kind, CORRECTNESS if longest else ["shapes"]):
+            if problem := _problem(check, harnesses.__next__):
+                raise OnevectorError(
+                    f"The {part} does not work: {problem} "
+                    f"That is the check '{check}'; `onevector check {part.config.name}` makes them all."
+                )

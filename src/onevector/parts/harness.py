@@ -72,19 +72,25 @@ class Harness(nn.Module):
         written = torch.randn(len(mask), min(int(sizes.max()), LONG), self.model.config.embedding)
         return Sentences(torch.randn(*mask.shape, self.input_size), mask, ids, written)
 
-    def forward(self, sentences: Sentences) -> Outputs:
-        """The output, once it is known to have the right form."""
+    def _call(self, sentences: Sentences) -> Any:
         x, mask, ids, written = (part.clone() for part in sentences)
         if self.kind == "encoder":
-            return self._encoded(run_encoder(self.part, x, mask, ids), sentences)
-        if self.kind == "memory":
-            return self._remembered(self.part(x, mask), sentences)
+            return run_encoder(self.part, x, mask, ids)
+        return self.part(x, mask) if self.kind == "memory" else self.model.decoder(written, self._source(x, mask))
+
+    def raw(self, sentences: Sentences) -> dict[str, Tensor]:
+        return {name: part for name, part in self._call(sentences)._asdict().items() if part is not None}
+
+    def forward(self, sentences: Sentences) -> Outputs:
+        """The output, once it is known to have the right form."""
+        if self.kind in ("encoder", "memory"):
+            return (self._encoded if self.kind == "encoder" else self._remembered)(self._call(sentences), sentences)
         if self.model.memory is not None and not self._attentions():
             raise Fault("it has no attention, so it cannot read the memory. Keep what make_attention(size) returns.")
         if self.kind == "decoder":
-            return self._decoded(self.model.decoder(written, self._source(x, mask)), sentences)
+            return self._decoded(self._call(sentences), sentences)
         with self.part.register_forward_hook(lambda _, given, output: self._attended(output, given[0], sentences)):
-            return self._decoded(self.model.decoder(written, self._source(x, mask)), sentences)
+            return self._decoded(self._call(sentences), sentences)
 
     def _source(self, states: Tensor, mask: Tensor) -> Any:
         return self.model.decoder.prepare(self.model.remember(Encoded(states, masked_mean(states, mask)), mask))
@@ -115,7 +121,7 @@ class Harness(nn.Module):
         _require("mask", output.mask, shape, given, "It is the slots' own mask, not the source's.")
         if output.mask.dtype != torch.bool or not output.mask.any(1).all():
             raise Fault("mask must be of dtype torch.bool, and True on at least one slot of every sentence.")
-        declared, used = getattr(self.part, "most_slots", None), int(output.mask.sum(1).max())
+        declared, used = self.part.most_slots, int(output.mask.sum(1).max())
         if declared is not None and used > declared:
             raise Fault(f"most_slots is {declared}, but it uses {used} slots. Raise most_slots, or leave it out.")
         items = {"values": output.values}
@@ -132,7 +138,7 @@ class Harness(nn.Module):
 
     def _decoded(self, output: Any, given: Sentences) -> Outputs:
         _require_type(output, DecoderOutput)
-        shape, size = list(given.written.shape[:2]), getattr(self.model.decoder, "output_size", given.written.shape[2])
+        shape, size = list(given.written.shape[:2]), self.model.decoder.output_size or given.written.shape[2]
         _require("features", output.features, [*shape, size], given, "Set self.output_size to their size.")
         if output.weights is not None and self.model.memory is not None:
             slots = self.model.memory(given.x, given.mask).mask.shape[1]
@@ -140,9 +146,8 @@ class Harness(nn.Module):
         return Outputs(given.mask.new_ones(shape), {"output": output.features})
 
     def auxiliary_loss(self) -> Tensor:
-        if not hasattr(self.part, "auxiliary_loss"):
+        if (loss := self.part.auxiliary_loss()) is None:
             return torch.zeros(())
-        loss = self.part.auxiliary_loss()
         if not isinstance(loss, Tensor) or loss.ndim or not loss.isfinite():
             raise Fault("auxiliary_loss must return one finite number, as a tensor with no axes. Take a mean.")
         return loss

@@ -15,9 +15,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from onevector.config.components import KINDS, class_path, code_file
 from onevector.config.schema import ComponentConfig
 from onevector.errors import OnevectorError, describe, suggest
-from onevector.parts.importing import import_code
-from onevector.storage.files import file_digest
-from onevector.storage.user_code import UserCode
+from onevector.storage.user_code import UserCode, UserPackage
 
 
 class Component:
@@ -54,12 +52,12 @@ class Component:
         values = {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
         return {key: value for key, value in values.items() if _is_plain(value)}
 
-    def digest(self) -> str | None:
-        """Of the file that defines a class of the user's, so that an edit to it is noticed."""
-        if self.code:
-            return self.code.digest
-        file = getattr(sys.modules[self.cls.__module__], "__file__", None)
-        return file_digest(Path(file)) if file and not self.is_built_in else None
+    def files(self) -> UserCode | None:
+        """The file that defines a class of the user's and those that it imports, so that an edit is noticed."""
+        file = getattr(sys.modules.get(self.cls.__module__), "__file__", None)
+        if self.code or self.is_built_in or not file:
+            return self.code
+        return UserCode.of_module(self.cls.__module__, Path(file))
 
     def __str__(self) -> str:
         return f"{self.kind} {self.config.name}"
@@ -117,7 +115,7 @@ def _find_class(path: str, kinds: list[str], code: UserCode | None = None) -> ty
     if not code and (file := code_file(path)):
         code = UserCode.read(file)
     try:
-        module = import_code(code) if code else importlib.import_module(module_name)
+        module = UserPackage(code).main() if code else importlib.import_module(module_name)
     except Exception as error:
         raise OnevectorError(
             f"Cannot import the {what} {path}: {explain(error)}. Check the name, and that the code runs by itself."

@@ -17,8 +17,8 @@ from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Alignment, Examples
 from onevector.evaluation.words import Marked, compare, words_of
 from onevector.play.queue import SearchQueue
+from onevector.runs.folder import CONFIG, finished_models, model_folder
 from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
-from onevector.storage.run_folder import CONFIG, finished_models, model_folder
 from onevector.storage.text import tidy
 from onevector.translator import AttentionMap, Translator
 

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from onevector.evaluation.buckets import THIN
-from onevector.evaluation.results import WEAK, BucketScores, Comparison, Results, SystemScores
+from onevector.evaluation.results import THIN, WEAK, BucketScores, Comparison, Results, SystemScores
 from onevector.report.words import listed, number, span, subject
 
 HOLDS_UP = 0.8  # an interval of retention that holds 1 but reaches below this is too wide to say anything
@@ -154,23 +153,19 @@ def conclusion(results: Results) -> str:
     return " ".join(sentences)
 
 
-def growing_faults(results: Results) -> list[str]:
+def diagnosis(results: Results) -> list[str]:
     """Faults share a sentence if the same systems have them."""
     by_systems: dict[tuple[str, ...], list[str]] = {}
     for fault, phrase in _FAULTS.items():
         if names := tuple(name for name, system in results.systems.items() if fault in (system.faults or [])):
             by_systems.setdefault(names, []).append(phrase)
-    return [
-        f"As sentences grow, the outputs of {few(list(names), results)} {listed(phrases)}."
-        for names, phrases in by_systems.items()
+    lines = [
+        f"As sentences grow, the outputs of {few(list(own), results)} {listed(by_systems[own])}." for own in by_systems
     ]
-
-
-def undiagnosed(results: Results) -> list[str]:
-    """Results of an earlier release lack the counts that name a fault."""
-    names = [name for name, system in results.systems.items() if system.faults is None]
-    remedy = "the stored counts are from an earlier release. Running `evaluate` or `score` again will diagnose them."
-    return [f"There is no diagnosis for {few(names, results)}: {remedy}"] if names else []
+    if old := [name for name, system in results.systems.items() if system.faults is None]:
+        remedy = "Running `evaluate` or `score` again will diagnose them."
+        lines.append(f"The counts of {few(old, results)} are from an earlier release, and name no fault. {remedy}")
+    return lines
 
 
 def few(names: list[str], results: Results) -> str:
@@ -185,7 +180,7 @@ def training_states(results: Results) -> tuple[list[str], list[str]]:
     for name, system in results.systems.items():
         states = set()
         for run in system.training:
-            losses = {row["step"]: row["validation_loss"] for row in run.history if "validation_loss" in row}
+            losses = dict(zip(*run.losses("validation_loss"), strict=True))
             if len(losses) < 2 or run.best_step not in losses:
                 continue
             best, last = losses[run.best_step], losses[max(losses)]

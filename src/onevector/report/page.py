@@ -1,27 +1,38 @@
 """Everything that is drawn from the stored results: figures, tables and report.html."""
 
-import base64
 import json
 import re
 import tomllib
-from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
-from onevector.config.schema import ReportConfig
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import Results
 from onevector.evaluation.words import compare
 from onevector.report.descriptions import descriptions
 from onevector.report.findings import advice
-from onevector.report.sections import Section, file_names, sections
-from onevector.report.style import FORMATS, make_figure, save, styling
+from onevector.report.sections import Section, costs, scores, sizes, studies, verdicts
+from onevector.report.style import FORMATS, data_url, make_figure, save, styling
 from onevector.report.tables import TABLE_FORMATS, dashed
 from onevector.report.words import duration, listed
-from onevector.storage.run_folder import PAGE
+
+PAGE = "report.html"
+_CURVE = "bleu-by-length"
+_QUESTIONS = [scores.bleu_by_length, sizes.sizes, sizes.memory, sizes.width, scores.faults, verdicts.verdicts]
+_QUESTIONS += [
+    scores.leaders,
+    scores.scores,
+    scores.paired_tests,
+    scores.other_tests,
+    costs.tokens_seen,
+    costs.training,
+]
+_QUESTIONS += [studies.joined, studies.loss, studies.probe, studies.path, costs.cost, costs.speed]
+_SECTIONS = {make.__name__.replace("_", "-"): make for make in _QUESTIONS}
 
 _TERMS = tomllib.loads((Path(__file__).parent / "templates/glossary.toml").read_text("utf-8"))
 
@@ -59,20 +70,16 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
     return environment
 
 
-def _paths(figures: Iterable[str], tables: Iterable[str]) -> list[str]:
-    folders = (("figures", figures, FORMATS), ("tables", tables, TABLE_FORMATS))
-    return [f"{folder}/{name}.{kind}" for folder, names, kinds in folders for name in names for kind in kinds]
+def sections(results: Results) -> dict[str, Section]:
+    """By the name of their files."""
+    return {name: section for name, make in _SECTIONS.items() if (section := make(results))}
 
 
-def drawings_of(results: Results) -> list[str]:
-    """The figures and tables of this report."""
-    shown = sections(results)
-    return _paths((section.name for section in shown if section.draw), (name for each in shown for name in each.tables))
-
-
-def possible_drawings() -> list[str]:
-    """Those that a run may come to have."""
-    return _paths(file_names(), file_names())
+def drawings(results: Results | None = None) -> list[str]:
+    """The figures and tables of this report, or else those that any may have."""
+    shown = sections(results) if results else dict.fromkeys(_SECTIONS)
+    figures = [f"figures/{name}.{kind}" for name, own in shown.items() if not own or own.draw for kind in FORMATS]
+    return figures + [f"tables/{name}.{kind}" for name in shown for kind in TABLE_FORMATS]
 
 
 def report_files(
@@ -80,30 +87,26 @@ def report_files(
 ) -> dict[str, bytes]:
     """By their paths in the run's folder. `style` sizes the figures' files; the page has its own two sizes."""
     shown = sections(results)
-    files: dict[str, bytes] = {}
-    images: dict[str, dict[str | None, str]] = {section.name: {} for section in shown}
-    for size in dict.fromkeys([style, None, "column"]):
-        with styling(size, [*results.systems, *results.other_tests] if size == style else ()):
-            for section in shown:
-                if section.draw:
-                    figure = make_figure(section.draw, section.height, size)
-                    figure.set_layout_engine(None)  # laid out once for all formats
-                    drawn = {kind: save(figure, kind) for kind in (FORMATS if size == style else ["svg"])}
-                    images[section.name][size] = "data:image/svg+xml;base64," + base64.b64encode(drawn["svg"]).decode()
-                    files |= {f"figures/{section.name}.{kind}": drawn[kind] for kind in drawn if size == style}
-    for section in shown:
-        for name, table in section.tables.items():
-            files |= {f"tables/{name}.{kind}": content for kind, content in table.files().items()}
+    files = {f"tables/{name}.{kind}": text for name in shown for kind, text in shown[name].table.files().items()}
+    images: dict[tuple[str, str | None], str] = {}
+    for size, (name, section) in product(dict.fromkeys([style, None, "column"]), shown.items()):
+        if section.draw:
+            with styling(size):
+                figure = make_figure(section.draw)
+                figure.set_layout_engine(None)  # laid out once for all formats
+                drawn = {kind: save(figure, kind) for kind in (FORMATS if size == style else ["svg"])}
+            images[name, size] = data_url(drawn["svg"], "svg+xml")
+            files |= {f"figures/{name}.{kind}": drawn[kind] for kind in drawn if size == style}
 
-    lead = _lead(shown, results.report)
-    environment = templates()
+    lead = next((name for name in ([results.report.lead] if results.report.lead else _LEADS) if name in shown), _CURVE)
+    names, environment = list(results.systems), templates()
+    title = f"{listed(names) if len(names) < 4 else f'{len(names)} systems'}, by sentence length"
     environment.filters["explained"] = Glossary().explain
     page = environment.get_template("page.html").render(
         results=results,
-        title=results.report.title or _LEADS.get(lead.name) or _title(results),
-        question=results.report.question or lead.title,
+        title=results.report.title or _LEADS.get(lead, title),
         lead=lead,
-        sections=[section for section in shown if section is not lead],
+        sections=shown,
         images=images,
         descriptions=descriptions(results),
         examples=examples,
@@ -112,13 +115,3 @@ def report_files(
         config=config and config.decode("utf-8", "replace"),
     )
     return files | {PAGE: page.encode()}
-
-
-def _lead(shown: list[Section], config: ReportConfig) -> Section:
-    by_name = {section.name: section for section in shown}
-    return next((by_name[name] for name in ([config.lead] if config.lead else _LEADS) if name in by_name), shown[0])
-
-
-def _title(results: Results) -> str:
-    names = list(results.systems)
-    return f"{listed(names) if len(names) < 4 else f'{len(names)} systems'}, by sentence length"

@@ -1,30 +1,33 @@
 """The look of every figure. Systems differ in marker and dash as well as colour, so they survive grey print."""
 
+import base64
 import io
+import re
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogLocator
 
 from onevector.errors import OnevectorError, suggest
-from onevector.evaluation.results import Results, SystemScores
-from onevector.report.findings import shown_buckets, starred
-from onevector.report.fonts import fallback_fonts
+from onevector.evaluation.results import Results
+from onevector.runtime.progress import warn_once
 
 FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": None}  # no dates: same numbers, same file
 GREY = "#888888"
-# Width in inches, text in points, and height as a share of a page's figure.
-SIZES = {"column": (3.3, 8, 0.72), "page": (7.0, 10, 1.0), "slides": (11.0, 18, 1.4)}
+# Width and height in inches, and text in points.
+SIZES = {"column": (3.3, 2.6, 8), "page": (7.0, 3.6, 10), "slides": (11.0, 5.0, 18)}
+# For scripts that Matplotlib's own font lacks, if they are installed.
+_FALLBACK_FONTS = ["Noto Sans CJK JP", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI"]
 _OKABE_ITO = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"]
-_MOST_LINES = 12
 _MARKERS = "os^Dv<>PXph"
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
 # Users' text must stay text, whatever their own style says.
@@ -63,35 +66,35 @@ class NotebookFigure(Figure):
 
 
 @contextmanager
-def styling(size: str | None, texts: Iterable[str] = ()) -> Iterator[None]:
+def styling(size: str | None) -> Iterator[None]:
     """Our settings, except those that the user's own style has changed. A `size` given by name always counts."""
     if size not in (None, *SIZES):
         raise OnevectorError(f"The style is '{size}'. {suggest(str(size), SIZES)}")
-    width, points, _ = SIZES[size or "page"]
+    width, height, points = SIZES[size or "page"]
     sizes = {
-        "figure.figsize": (width, 4),
+        "figure.figsize": (width, height),
         "font.size": points,
         "lines.markersize": points / 2,
         "lines.linewidth": 0.15 * points,
     }
     with _SETTINGS, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not|constrained_layout not|Data has no pos"
-        )
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not|constrained_layout not|Data has no pos")
         own: Any = matplotlib.rcParams
         ours = {key: value for key, value in (_DEFAULTS | sizes).items() if own[key] == matplotlib.rcParamsDefault[key]}  # type: ignore[index]
-        fonts = {"font.family": [*own["font.family"], *fallback_fonts("".join(texts))]}
+        fonts = {"font.family": [*own["font.family"], *filter(font_manager.get_font_names().count, _FALLBACK_FONTS)]}
         settings: Any = ours | (sizes if size else {}) | fonts | _FIXED
         with matplotlib.rc_context(settings):
             yield
 
 
-def make_figure(draw: Callable[[Figure], None], height: float, size: str | None = None) -> Figure:
-    """Call it inside `styling`. `height` is in inches at the page's size, without the legend."""
-    width = matplotlib.rcParams["figure.figsize"][0]
-    figure = NotebookFigure(figsize=(width, height * SIZES[size or "page"][2]), layout="constrained")
+def make_figure(draw: Callable[[Figure], None]) -> Figure:
+    """Call it inside `styling`."""
+    figure = NotebookFigure(layout="constrained")
     draw(figure)
-    ConstrainedLayoutEngine().execute(figure)  # which also makes the ticks, while the style holds
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ConstrainedLayoutEngine().execute(figure)  # which also makes the ticks, while the style holds
+    if glyph := re.search(r"Glyph (\d+)", " ".join(str(warning.message) for warning in caught)):
+        warn_once(f"No installed font has {chr(int(glyph[1]))}, so figures show boxes. Install one, such as Noto.")
     return figure
 
 
@@ -107,77 +110,54 @@ def nth_style(place: int) -> Style:
     return {"color": colour, "marker": marker, "linestyle": dash}
 
 
-def styled(results: Results) -> Iterator[tuple[str, SystemScores, Style]]:
+def styles_of(results: Results) -> dict[str, Style]:
     """A system has the same style in every figure."""
-    return ((name, system, nth_style(place)) for place, (name, system) in enumerate(results.systems.items()))
+    return {name: nth_style(place) for place, name in enumerate(results.systems)}
 
 
-def best_of_each_kind(results: Results) -> list[str]:
-    """The best system for each encoder and attention, from the best down."""
-    ranked = sorted(results.systems.items(), key=lambda item: -(item[1].bleu or 0))
-    best = {(system.encoder, system.attention): name for name, system in reversed(ranked)}
-    return [name for name, _ in ranked if name in best.values()]
-
-
-def thinned(results: Results) -> tuple[Results, str]:
-    """With no more systems than a figure has room for, and a sentence for its caption if some were left out."""
-    if len(results.systems) <= _MOST_LINES:
-        return results, ""
-    chosen = best_of_each_kind(results)[: len(_OKABE_ITO)]
-    rest = sorted((name for name in results.systems if name not in chosen), key=lambda n: results.systems[n].bleu or 0)
-    chosen += [rest[place] for place in np.linspace(0, len(rest) - 1, len(_OKABE_ITO) - len(chosen), dtype=int)]
-    systems = {name: system for name, system in results.systems.items() if name in chosen}
-    note = (
-        f" Of the {len(results.systems)} systems, {len(chosen)} are drawn: first the best for each encoder and "
-        "attention, then others from the whole range. The tables have all."
-    )
-    return results.model_copy(update={"systems": systems}), note
-
-
-def _width_in_ems(figure: Any) -> float:
+def width_in_ems(figure: Any) -> float:
     return float(72 * figure.get_figwidth() / matplotlib.rcParams["font.size"])
 
 
 def is_narrow(figure: Any) -> bool:
-    return _width_in_ems(figure) < 36
+    return width_in_ems(figure) < 36
 
 
-def side_by_side(figure: Figure, rows: int = 1, **shared: Any) -> Any:
-    """[rows, 2] axes. In a narrow figure they stand above one another."""
-    if not is_narrow(figure):
-        return figure.subplots(rows, 2, squeeze=False, **shared)
-    figure.set_figheight(1.8 * figure.get_figheight())
-    return figure.subplots(2 * rows, **shared).reshape(rows, 2)
+def grid(figure: Figure, count: int, columns: int = 2, **shared: Any) -> list[Any]:
+    """That many axes, and a figure high enough for them. In a narrow one they stand above one another."""
+    columns = 1 if is_narrow(figure) else min(count, columns)
+    rows = -(-count // columns)
+    figure.set_figheight(figure.get_figheight() * (1 if count == 1 else 0.15 + 0.65 * rows))
+    panels = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
 
 
 def legend(figure: Figure, lines: dict[str, Any]) -> None:
     """Above the axes, in as many columns as fit. The figure grows to hold it."""
-    columns = max(1, min(4, len(lines), int(_width_in_ems(figure) / (4.4 + 0.57 * max(map(len, lines))))))
+    columns = max(1, min(4, len(lines), int(width_in_ems(figure) / (4.4 + 0.57 * max(map(len, lines))))))
     rows = -(-len(lines) // columns)
     figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 1.4 * rows * matplotlib.rcParams["font.size"] / 72)
 
 
-def bucket_axis(axes: Any, results: Results, counts: bool = False) -> int:
-    buckets = shown_buckets(results)
-    room = (_width_in_ems(axes.figure) / axes.get_gridspec().ncols - 4.5) / len(buckets)  # for each label
-    labels = [f"{starred(b)}\nn={b.n}" if counts and room > 4 else starred(b) for b in buckets]
-    upright = room < 0.55 * max(len(starred(bucket)) for bucket in buckets) + 0.2
-    size = 0.9 * matplotlib.rcParams["font.size"]
-    axes.set_xticks(range(len(buckets)), labels, rotation=90 if upright else 0, fontsize=size)
-    axes.set_xlim(-0.4, len(buckets) - 0.6)
-    axes.set_xlabel(f"Source length in {results.unit}")
-    return len(buckets)
+def heat_map(source: list[str], target: list[str], weights: np.ndarray) -> Figure:
+    """An attention map, for notebooks. The page's own is templates/attention.html."""
+    with styling(None):
+        figure = NotebookFigure(figsize=(2.4 + 0.17 * len(source), 1.6 + 0.17 * len(target)), layout="constrained")
+        axes = figure.subplots()
+        cells = axes.imshow(weights, cmap="Oranges", norm=PowerNorm(0.5, 0, 1), aspect="auto")  # weak weights show too
+        axes.set_xticks(range(len(source)), [token.strip() for token in source], rotation=90, fontsize=8)
+        axes.set_yticks(range(len(target)), [token.strip() for token in target], fontsize=8)
+        axes.set(xlabel="Source", ylabel="Translation")
+        axes.xaxis.tick_top()
+        axes.xaxis.set_label_position("top")
+        axes.grid(False)
+        figure.colorbar(cells, label="Attention weight", ticks=[0, 0.1, 0.25, 0.5, 1])
+        figure.draw_without_rendering()
+    return figure
 
 
-def log_axis(axis: Any, ticks: Sequence[float] | None = None) -> None:
-    """Plain tick labels: matplotlib's own need the maths that is turned off here."""
-    getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
-    if ticks:
-        axis.set_ticks(ticks)
-    axis.set_major_formatter(lambda value, _: format(value, ",g" if 1e-3 <= value < 1e6 else ".0e"))
-    axis.set_minor_formatter("")
-    low, high = axis.get_view_interval()
-    if not ticks and high < 100 * low:  # too narrow for powers of ten alone
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_tick_params(which="minor", length=0)
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -7,16 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import (
-    advice,
-    caveats,
-    findings,
-    growing_faults,
-    overall_on,
-    shown_buckets,
-    starred,
-    undiagnosed,
-)
+from onevector.report.findings import advice, caveats, diagnosis, findings, overall_on, shown_buckets, starred
 from onevector.report.words import number
 
 
@@ -44,7 +35,7 @@ def print_summary(results: Results) -> None:
             table.add_row(*map(Text, row))
         console.print(table, "")
     others = [overall_on(title, test) for title, test in results.other_tests.items()]
-    for line in [*findings(results), *growing_faults(results), *undiagnosed(results), *others, *caveats(results)]:
+    for line in [*findings(results), *diagnosis(results), *others, *caveats(results)]:
         console.print(line, soft_wrap=True)
     if lines := advice(results):
         console.print("\nWhat to try:", *lines, sep="\n", soft_wrap=True)

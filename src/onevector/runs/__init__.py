@@ -1,10 +1,1 @@
-"""The stages of a run. stages.py calls them in this order:
-
-models.py     reads and checks the code of each model that the experiment asks for
-prepare.py    reads the data
-plan.py       decides which models need training
-train.py      trains one
-evaluate.py   translates the test sets with one, and runs the studies
-results.py    scores them all
-publish.py    writes the results and the report
-"""
+"""A run's folder, what is stale in it, the stages in order, and the commands that work on stored runs."""

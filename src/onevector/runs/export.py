@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-import pyarrow
 import pyarrow.parquet
 
 from onevector.config import loading
@@ -16,15 +15,15 @@ from onevector.data.prepare import cached, prepare
 from onevector.data.prepared import Prepared
 from onevector.errors import OnevectorError
 from onevector.evaluation import faults
-from onevector.evaluation.counts import Counts, CountsBuilder, SystemCounts
+from onevector.evaluation.counts import COUNTS, Counts, CountsBuilder, SystemCounts
 from onevector.evaluation.examples import Examples
 from onevector.evaluation.sentence_stats import CHRF_COLUMNS, OUTPUT_LENGTH, REFERENCE_LENGTH, bleu, chrf
 from onevector.evaluation.texts import Text
-from onevector.runs.model_outputs import stored_translations
-from onevector.runs.ownership import TABLE, OutFolder, origin, scoring
+from onevector.migrations.folders import TABLE
+from onevector.runs.folder import CONFIG, finished_models, model_folder, outside_outputs, stored_work
+from onevector.runs.ownership import OutFolder, origin
 from onevector.runtime.progress import log, no_progress
 from onevector.storage.files import read_json
-from onevector.storage.run_folder import CONFIG, COUNTS, finished_models, model_folder, outside_outputs
 
 _SCORES = "bleu chrf length_ratio missing_start missing_middle missing_end repeated names_kept".split()  # noqa: SIM905
 _COLUMNS = pyarrow.schema(
@@ -76,8 +75,8 @@ def export(folder: Path, out: Path) -> list[Path]:
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows, _COLUMNS), table)
     files = {name: "".join(f"{line}\n" for line in lines).encode() for name, lines in texts.items()}
     files = {name: content for name, content in files.items() if (out / name).resolve() not in keep}
-    work = ["export", origin(folder, out), *scoring(builder.counts)]
-    OutFolder(out, work, scoring(builder.counts, builder.counts.systems)).write(files | {TABLE: table.getvalue()})
+    work = ["export", origin(folder, out), *builder.counts.labels()]
+    OutFolder(out, work, builder.counts.labels(builder.counts.systems)).write(files | {TABLE: table.getvalue()})
     return [out / name for name in [*files, TABLE]]
 
 
@@ -92,18 +91,16 @@ def _scores(system: SystemCounts) -> list[list[float | None]]:
 
 def _models_outputs(run: Path, experiment: Experiment, prepared: Prepared) -> Outputs:
     settings, finished, missing = experiment.evaluate, finished_models(run), []
-    origin, outputs = (settings.split, prepared.digest_of(settings.split), settings), Outputs()
+    origin, outputs = (f"translations/{settings.split}", prepared.digest_of(settings.split), settings), Outputs()
     for name in experiment.models:
         for seed in experiment.seeds_of(name):
             is_finished = seed in finished.get(name, {})
-            if is_finished and (found := stored_translations(model_folder(run, name, seed), *origin).read()):
+            if is_finished and (found := stored_work(model_folder(run, name, seed), *origin).read()):
                 outputs[name, seed] = found["outputs"]
             else:
                 missing.append(f"{name}, seed {seed}")
     if missing:
-        log.warning(
-            f"There are no outputs on this test set for {'; '.join(missing)}. `onevector run {run}` makes them."
-        )
+        log.warning(f"{'; '.join(missing)}: there are no outputs on this test set. `onevector run {run}` makes them.")
     return outputs
 
 
@@ -117,10 +114,8 @@ def _outside_outputs(run: Path, experiment: Experiment, builder: CountsBuilder) 
             lines = read_json(run / outside_outputs(name), 1, "Run `evaluate` again.")["outputs"]
         else:
             lines = Text.read(Path(path).expanduser()).lines[: len(builder.counts.lengths)]
-        fits = len(lines) == len(builder.counts.lengths)
-        if fits and np.array_equal(
-            builder.add(name, [lines]).rows[..., CHRF_COLUMNS], scored[name].rows[..., CHRF_COLUMNS]
-        ):
+        fits, then = len(lines) == len(builder.counts.lengths), scored[name].rows[..., CHRF_COLUMNS]
+        if fits and np.array_equal(builder.add(name, [lines]).rows[..., CHRF_COLUMNS], then):
             outputs[name, None] = lines
         else:
             log.warning(f"{path} has changed since it was scored, so {name} is left out. Run `evaluate` again.")

@@ -1,6 +1,6 @@
 """An experiment's data and other inputs, read and shown before any training."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from onevector.data.prepared import Prepared
 from onevector.data.sampler import usable_rows
 from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
-from onevector.evaluation.buckets import THIN, buckets_of
+from onevector.evaluation.results import THIN, buckets_of
 from onevector.evaluation.sentence_stats import bleu_metric
 from onevector.evaluation.texts import Text, output_warnings, reference_warnings
-from onevector.runs.models import ModelSpec, inherited_tokenizer
+from onevector.runs.specs import ModelSpec, inherited_tokenizer
 from onevector.runtime.progress import bars, log
 from onevector.storage.text import Pair
 
@@ -27,10 +27,10 @@ _MOST_LISTED = 40  # files that were not read
 @dataclass
 class Inputs:
     prepared: Prepared
-    other_tests: dict[str, list[Pair]]
+    tests: dict[str | None, list[Pair]]  # None is the run's own evaluated split
     systems: dict[str, list[str]]  # the outputs of evaluate.systems
     warnings: list[str]
-    seen: dict[str | None, np.ndarray]  # for each test set, which sentences a model trains on; None is the run's own
+    seen: dict[str | None, np.ndarray]  # for each test set, which sentences a model trains on
 
     def reading(self) -> dict[str, str]:
         """Each file with its split, the files that were not read, and the columns."""
@@ -46,8 +46,7 @@ class Inputs:
 
     def longest_source(self, evaluate: EvaluateConfig) -> int:
         """In tokens with the end mark, of all that will be translated."""
-        tests = [self.prepared.sentences(evaluate.split), *self.other_tests.values()]
-        sources = [source for pairs in tests for source, _ in pairs] + (evaluate.examples or [])
+        sources = [source for pairs in self.tests.values() for source, _ in pairs] + (evaluate.examples or [])
         return 1 + max(map(len, self.prepared.tokenizer.source.encode(sources)))
 
     def provenance(self) -> dict[str, Any]:
@@ -57,7 +56,7 @@ class Inputs:
 
 
 def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec]) -> Inputs:
-    tests, warnings = {}, []
+    tests, warnings = dict[str | None, list[Pair]](), []
     # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
     on_test = evaluate.split == "test"
     for name, test in evaluate.other_tests.items() if on_test else ():
@@ -70,14 +69,15 @@ def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[Mo
         prepared = prepare(data, add_bar("Preparing"), inherited_tokenizer(specs))
     warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
     bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
-    sentences: dict[str | None, list[Pair]] = {None: prepared.sentences(evaluate.split)}
-    sentences.update(tests)
-    keys = _training_keys(specs, prepared, data, warnings)
-    seen = {name: trained_on((source for source, _ in pairs), keys) for name, pairs in sentences.items()}
-    for title, pairs in sentences.items():
-        texts = (Text(f"The {title or evaluate.split} set", list(side)) for side in zip(*pairs, strict=True))
-        warnings += _overlap_warnings(title, evaluate.split, seen[title]) + reference_warnings(*texts)
-    references = Text("the test set", [reference for _, reference in sentences[None]])
+    tests = {None: prepared.sentences(evaluate.split), **tests}
+    keys, seen = _training_keys(specs, prepared, data, warnings), {}
+    for title, pairs in tests.items():
+        sources, references = (
+            Text(f"the {title or evaluate.split} set", list(side)) for side in zip(*pairs, strict=True)
+        )
+        seen[title] = trained_on(sources.lines, keys)
+        warnings += _overlap_warnings(title, evaluate.split, seen[title]) + reference_warnings(sources, references)
+    references = Text("the test set", [reference for _, reference in tests[None]])
     for name, text in outputs.items():
         try:
             text.fit_to(references)
@@ -86,6 +86,9 @@ def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[Mo
         warnings += output_warnings(text, references)
     inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings, seen)
     _show(inputs, data, evaluate)
+    for limit in sorted({spec.system.train.max_length or 0 for spec in specs} - {0}):
+        if skipped := int((~usable_rows(prepared.split("train").index, limit)).sum()):
+            log.info(f"Not trained on: {skipped:,} pairs over {limit} {prepared.unit} (train.max_length)")
     return inputs
 
 
@@ -141,9 +144,3 @@ def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
             f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
             "Widen evaluate.buckets, or use more data."
         )
-
-
-def show_length_limits(prepared: Prepared, limits: Iterable[int | None]) -> None:
-    for limit in sorted(set(filter(None, limits))):
-        if skipped := int((~usable_rows(prepared.split("train").index, limit)).sum()):
-            log.info(f"Not trained on: {skipped:,} pairs over {limit} {prepared.unit} (train.max_length)")

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from onevector.config.problems import first_problem
-from onevector.config.schema import ScoreConfig
+from onevector.config.schema import ScoreConfig, first_problem
 from onevector.data.languages import default_bleu_tokenizer, default_unit
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import CountsBuilder
@@ -23,11 +22,10 @@ from onevector.evaluation.texts import (
     output_warnings,
     reference_warnings,
 )
-from onevector.runs import publish
-from onevector.runs.ownership import STORED, OutFolder, scoring
+from onevector.report.page import PAGE
+from onevector.runs.ownership import STORED, OutFolder
 from onevector.runtime.progress import log
 from onevector.storage.files import locked
-from onevector.storage.run_folder import PAGE
 
 
 def score_settings(given: dict[str, Any], base: ScoreConfig) -> ScoreConfig:
@@ -52,11 +50,7 @@ def score_texts(
     settings = score_settings(given, ScoreConfig())
     if unit not in (None, "words", "characters"):
         raise OnevectorError(f"The length unit is '{unit}'. {suggest(str(unit), ['words', 'characters'])}")
-    if (
-        not isinstance(outputs, Mapping)
-        or not outputs
-        or not all(name.strip() and name.isprintable() for name in outputs)
-    ):
+    if not (isinstance(outputs, Mapping) and outputs and all(name.strip() and name.isprintable() for name in outputs)):
         raise OnevectorError("Give one or more systems, each with a printable name, as NAME=FILE or {name: lines}.")
     sources, references = Text.read(source, "the source"), _references(reference)
     for text in [sources, *references]:
@@ -64,14 +58,13 @@ def score_texts(
             text.refuse_columns()
     # Blank lines at the ends do not count.
     longest = max([*references, sources], key=lambda text: text.filled)
-    if not longest.filled:
-        raise OnevectorError(f"{sources.name} and {references[0].name} are empty. Put one sentence on each line.")
+    if not any(text.filled for text in references):
+        empty = f"{references[0].name} is" if sources.filled else f"{sources.name} and {references[0].name} are"
+        raise OnevectorError(f"{empty} empty. Put one sentence on each line.")
     del longest.lines[longest.filled :]
     systems = {name: Text.read(lines, f"the system {name}") for name, lines in outputs.items()}
     for text in [sources, *references, *systems.values()]:
         text.fit_to(longest)
-    if not any(text.filled for text in references):
-        raise OnevectorError(f"{references[0].name} is empty. Put one reference on each line.")
 
     warnings = []
     for text in references:
@@ -82,7 +75,7 @@ def score_texts(
     unit = unit or default_unit(sources.lines)
     tokenize = settings.tokenize or default_bleu_tokenizer(references[0].lines)
     builder = CountsBuilder(sources.lines, [text.lines for text in references], unit, tokenize)
-    work = ["score", *scoring(builder.counts, systems)]
+    work = ["score", *builder.counts.labels(systems)]
     if out:
         OutFolder(out, work).claim([*STORED, PAGE])
     for name, text in systems.items():
@@ -96,5 +89,5 @@ def score_texts(
             texts = Texts(sources=sources.lines, references=[text.lines for text in references], outputs=lines)
             examples = chosen_examples(texts, builder.counts, results)
             examples.texts = texts
-            publish.publish(OutFolder(out, work), builder.counts, results, examples)
+            OutFolder(out, work).publish(builder.counts, results, examples, {})
     return results

@@ -1,5 +1,6 @@
 """How the stages speak to the terminal: a log for notes, and bars with time left."""
 
+import functools
 import logging
 import threading
 import time
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger("onevector")
+warn_once = functools.cache(log.warning)
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 ProgressCallback = Callable[[int, int | None, str], None]  # done, total if known, a note

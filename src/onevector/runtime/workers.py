@@ -1,26 +1,25 @@
-"""Tasks side by side, a process each. On a CPU that beats giving one model more threads.
+"""Tasks side by side, in a pool of processes. On a CPU that beats giving one model more threads."""
 
-multiprocessing would import the caller's script again, and its children outlive a killed parent.
-"""
-
+import atexit
+import ctypes
+import gc
+import io
 import logging
 import os
-import pickle
+import signal
 import socket
-import subprocess
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import IO, Any, NamedTuple, cast
+from concurrent.futures import as_completed
+from contextlib import suppress
+from logging.handlers import QueueHandler
+from typing import Any, NamedTuple
 
 from onevector.errors import OnevectorError
-from onevector.runtime.devices import computing, tune_memory
 from onevector.runtime.progress import ProgressCallback, bars, log
 
-# Ctrl-C reaches every process of the terminal; only the parent should answer it.
-_START = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); import onevector.runtime.workers as w; w.serve()"
+_to_parent: Any = None  # a worker's queue for its log and its progress
 
 
 class Task(NamedTuple):
@@ -29,44 +28,91 @@ class Task(NamedTuple):
     environment: dict[str, str] = {}
 
 
+def tune_memory() -> None:
+    """Process-wide and lasting, so only for processes that onevector owns. Call it before importing torch."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # Reuse freed memory: by default each large tensor is new pages, which the kernel must zero.
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(trim_threshold, 256 * 2**20)
+        libc.mallopt(mmap_threshold, 32 * 2**20)
+    # Python's full collections would add half to the time that it takes to import torch and Lightning, and to exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+    # oneDNN and torch's wrapper of it each keep a kernel for every shape, and nearly every batch has a new shape.
+    for cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache_size, "64")
+
+
 def run_here(tasks: Sequence[Task], threads: int) -> list[Any]:
-    with bars() as add_bar, computing(threads):
-        return [task.work(add_bar(task.label)) for task in tasks]
+    with bars() as add_bar:
+        return [_with_threads(task, add_bar(task.label), threads) for task in tasks]
+
+
+def _with_threads(task: Task, progress: ProgressCallback, threads: int) -> Any:
+    from onevector.runtime.devices import computing  # not before `tune_memory`, since it imports torch
+
+    with computing(threads):
+        return task.work(progress)
 
 
 def run_side_by_side(tasks: Sequence[Task], workers: int, threads: int) -> list[Any]:
     """What each task returns. The first failure stops the rest."""
     if min(workers, len(tasks)) <= 1:
         return run_here(tasks, threads)
-    processes: list[subprocess.Popen[bytes]] = []
-    starting, stopped = threading.Lock(), threading.Event()
+    import loky  # multiprocessing would run the caller's script again in each process
 
-    def supervise(task: Task, progress: ProgressCallback) -> Any:
-        environment = os.environ | task.environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        with starting:
-            if stopped.is_set():
-                return None
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-            )
-            processes.append(process)
-        with process:
-            return _converse(process, task, threads, progress)
-
-    with bars() as add_bar, ThreadPoolExecutor(workers) as pool:
+    if (quiet := "ignore:resource_tracker") not in sys.warnoptions:
+        sys.warnoptions.append(quiet)  # else loky's helper process says what it tidies after Ctrl-C
+    context = loky.backend.get_context("loky")
+    messages, (lifeline, held) = context.SimpleQueue(), context.Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(min(workers, len(tasks)), initializer=_start, initargs=(messages, lifeline))
+    with bars() as add_bar, held:
+        shown = [add_bar(task.label) for task in tasks]
+        listener = threading.Thread(target=_listen, args=(messages, shown), daemon=True)
+        listener.start()
         try:
-            futures = [pool.submit(supervise, task, add_bar(task.label)) for task in tasks]
-            running = set(futures)
-            while running:
-                done, running = wait(running, timeout=0.2)  # on Windows, Ctrl-C cannot end a wait that has no timeout
-                for future in done:
-                    future.result()
+            futures = [pool.submit(_work, task, number, threads) for number, task in enumerate(tasks)]
+            for future in as_completed(futures):
+                future.result()
+            messages.put(None)
+            listener.join()
             return [future.result() for future in futures]
+        except loky.BrokenProcessPool as error:
+            raise OnevectorError(
+                "A worker process was stopped. Run the same command to resume; if memory ran out, add train.workers=1."
+            ) from error
         finally:
-            with starting:
-                stopped.set()
-                for process in processes:
-                    process.kill()
+            pool.shutdown(kill_workers=True)
+
+
+def _listen(messages: Any, shown: list[ProgressCallback]) -> None:
+    for message in iter(messages.get, None):
+        if isinstance(message, logging.LogRecord):
+            log.log(message.levelno, message.getMessage())
+        else:
+            shown[message[0]](*message[1:])
+
+
+def _start(messages: Any, lifeline: Any) -> None:
+    def end_with_parent() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()  # which ends when the parent's end closes, however the parent died
+        os._exit(1)
+
+    global _to_parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and only the parent should answer it
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    _to_parent, messages.put_nowait = messages, messages.put
+    log.handlers, log.propagate = [QueueHandler(messages)], False
+    log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # or what a part prints would be lost
+    tune_memory()
+
+
+def _work(task: Task, number: int, threads: int) -> Any:
+    os.environ.update(task.environment)
+    return _with_threads(task, lambda *update: _to_parent.put((number, *update)), threads)
 
 
 def as_ranks(task: Task, count: int) -> list[Task]:
@@ -79,65 +125,3 @@ def as_ranks(task: Task, count: int) -> list[Task]:
         Task(f"{task.label} (rank {rank})", task.work, shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)})
         for rank in range(count)
     ]
-
-
-def _converse(process: subprocess.Popen[bytes], task: Task, threads: int, progress: ProgressCallback) -> Any:
-    inbox, outbox = cast(IO[bytes], process.stdout), cast(IO[bytes], process.stdin)
-    try:
-        pickle.dump(threads, outbox)
-        pickle.dump(task.work, outbox)
-        outbox.flush()
-        while True:
-            kind, *content = pickle.load(inbox)
-            if kind == "done":
-                return content[0]
-            if kind == "error":
-                raise content[0]
-            (progress if kind == "progress" else log.log)(*content)
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError) as error:
-        raise OnevectorError(
-            f"The process for '{task.label}' was stopped (status {process.wait()}). Run the same command "
-            "to resume; if memory ran out, add train.workers=1."
-        ) from error
-
-
-def serve() -> None:
-    """A worker's whole life."""
-    outbox = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)  # an encoder that prints must not garble the messages
-    sys.stdout = sys.stderr  # which is not buffered
-    # On Windows, a read that blocks on standard input also blocks libraries that inspect it as they load, like SciPy.
-    inbox = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def send(*message: Any) -> None:
-        try:
-            outbox.write(pickle.dumps(message))
-        except BrokenPipeError:
-            os._exit(1)
-
-    class Forward(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            send("log", record.levelno, record.getMessage())
-
-    def end_with_parent() -> None:
-        os.read(inbox.fileno(), 1)  # returns when the parent's end of the pipe closes, however the parent died
-        os._exit(1)
-
-    log.addHandler(Forward())
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    tune_memory()
-    try:
-        threads, work = pickle.load(inbox), pickle.load(inbox)
-        threading.Thread(target=end_with_parent, daemon=True).start()
-        with computing(threads):
-            result = work(lambda *update: send("progress", *update))
-        send("done", result)
-    except (OnevectorError, OSError) as error:
-        send("error", error)
-    except KeyboardInterrupt:
-        pass
-    except Exception:
-        send("error", RuntimeError(f"A worker failed:\n{traceback.format_exc()}"))
-    os._exit(0)

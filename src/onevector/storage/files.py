@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -121,9 +121,11 @@ def read_json(path: Path, known_format: int, remedy: str = "") -> dict[str, Any]
     return content
 
 
-def read_record(kind: type[Record], path: Path, known_format: int, remedy: str) -> Record:
+def read_record(
+    kind: type[Record], path: Path, known_format: int, remedy: str, migrate: Callable[[Any], Any] = dict
+) -> Record:
     try:
-        return kind(**read_json(path, known_format, remedy))
+        return kind(**migrate(read_json(path, known_format, remedy)))
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))

@@ -5,12 +5,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from onevector.config.components import KINDS, code_file, in_file
 from onevector.config.schema import HARDWARE_KEYS, ModelConfig, TokenizerKind, TrainConfig
 from onevector.config.tree import flatten
 from onevector.errors import OnevectorError, suggest
+from onevector.migrations import records
 from onevector.storage.files import check_digests, digest, read_record, write_bytes, write_json
 from onevector.storage.user_code import UserCode
 
@@ -67,8 +68,9 @@ def read_code(config: ModelConfig) -> Code:
 
 
 def model_code_digest() -> str:
-    """Of the kit's own model code."""
-    return digest([file.read_text("utf-8") for file in sorted((Path(__file__).parents[1] / "model").rglob("*.py"))])
+    """Of the kit's own code that training runs."""
+    files = sorted((Path(__file__).parents[1] / "model").rglob("*.py"))
+    return digest([file.read_text("utf-8") for file in files if file.stem not in ("search", "approximate")])
 
 
 def flat_settings(model: ModelConfig, train: TrainConfig) -> dict[str, Any]:
@@ -92,13 +94,6 @@ class Recipe(BaseModel):
     helper_code: dict[str, str] | None = None  # digests of the files that those import; format 1 did not watch them
     initial_weights: str | None = None  # digest of the weights of train.init_from
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_2(cls, stored: Any) -> Any:
-        if not isinstance(stored, dict):
-            return stored
-        return {"code": {kind: stored[f"{kind}_code"] for kind in KINDS if stored.get(f"{kind}_code")}} | stored
-
     def changes_from(self, earlier: "Recipe", defaults: dict[str, Any]) -> list[str]:
         before, after = (recipe._compared(defaults) for recipe in (earlier, self))
         changes = [
@@ -106,10 +101,8 @@ class Recipe(BaseModel):
             for key in sorted(before.keys() | after.keys())
             if before.get(key) != after.get(key)
         ]
-        if earlier.helper_code is not None:
-            edited = earlier.helper_code.items() ^ (self.helper_code or {}).items()
-            changes += sorted({f"the imported file {name.partition('/')[2]}" for name, _ in edited})
-        return changes
+        edited = (earlier.helper_code or {}).items() - (self.helper_code or {}).items()
+        return changes + sorted({f"the imported file {name.partition('/')[2]}" for name, _ in edited})
 
     def _compared(self, defaults: dict[str, Any]) -> dict[str, Any]:
         """With one spelling for equal values. `defaults` are the parts' own options, as flat keys."""
@@ -148,7 +141,8 @@ class ModelMetadata(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "ModelMetadata":
-        return read_record(cls, folder / METADATA, FORMAT, "A MODEL_DIR looks like runs/demo/models/attention/seed-1.")
+        remedy = "A MODEL_DIR looks like runs/demo/models/attention/seed-1."
+        return read_record(cls, folder / METADATA, FORMAT, remedy, records.model)
 
     @property
     def languages(self) -> tuple[str, str]:

@@ -2,13 +2,15 @@
 
 import codecs
 import io
+import queue
+import threading
+import time
 import unicodedata
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import webencodings
 from xopen import xopen
 
 from onevector.errors import OnevectorError
@@ -16,55 +18,38 @@ from onevector.errors import OnevectorError
 MAX_SENTENCE = 10_000  # characters
 MAX_ROW = 1_000_000  # characters in a line of a table, which may hold many other columns
 COMPRESSED = (".gz", ".xz")
-_CHUNK = 2**18  # bytes
+_BAD_BYTES = "\ud800"  # stands for them, so that their line can be named
 
 Pair = tuple[str, str]
 
-# A bad byte becomes NUL, which is no text either, so that its line can be named.
-codecs.register_error("onevector", lambda error: ("\0", error.end))
+codecs.register_error("onevector", lambda error: (_BAD_BYTES, error.end))
 
 
-def line_batches(
-    stream: Any, name: str, limit: int, keep_long: bool = False, any_ending: bool = False, compose: bool = True
-) -> Iterator[list[str]]:
-    """The lines of a binary stream, in lists of those that have arrived: without endings, accents composed.
-
-    Only LF ends a line, unless `any_ending` lets a bare CR do so.
-    One past `limit` is refused or, with `keep_long`, cut short for the caller to drop.
-    """
-    decoder, rest, done, chunk = webencodings.IncrementalDecoder("utf-8", "onevector"), "", 0, True
-    endings = io.IncrementalNewlineDecoder(None, translate=any_ending)
-    most = 4 * limit  # room for decomposed accents, since the limit applies to composed text
-    while chunk:
-        chunk = stream.read1(_CHUNK)
-        text = endings.decode(decoder.decode(chunk, final=not chunk), final=not chunk)
-        *lines, rest = (rest + text).split("\n")
-        if not done and not lines and rest.count("\r") > 1 and (not chunk or len(rest) > most):
-            raise OnevectorError(f"{name}, line 1: lines end in a bare CR. Save it with LF or CRLF endings.")
-        if rest and (not chunk or (len(rest) > most and not keep_long)):
-            lines.append(rest)
-        rest = rest[: most + 1]
-        lines = [line.lstrip("\ufeff").rstrip("\r") for line in lines]
-        lines = [unicodedata.normalize("NFC", line) for line in lines] if compose else lines
-        for number, line in enumerate(lines, done + 1):
-            if "\0" in line:
-                raise OnevectorError(
-                    f"{name}, line {number}: not UTF-8 text (another encoding, or a binary file). Save it as UTF-8."
-                )
-            if len(line) > limit and not keep_long:
-                raise OnevectorError(
-                    f"{name}, line {number}: longer than the limit of {limit:,} characters. Split it into shorter "
-                    "lines."
-                )
-        done += len(lines)
-        if lines:
-            yield lines
+def _lines(stream: Any, name: str, limit: int, keep_long: bool = False, any_ending: bool = False) -> Iterator[str]:
+    """Only LF ends a line, unless `any_ending` lets a bare CR. One past `limit` is refused, or else kept cut short."""
+    encoding = "utf-16" if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
+    read = partial(io.TextIOWrapper(stream, encoding, "onevector", None if any_ending else "\n").readline, limit + 3)
+    for number, raw in enumerate(iter(read, ""), 1):
+        line, problem = raw.lstrip("\ufeff").rstrip("\r\n"), None
+        if _BAD_BYTES in line or line.count("\0") > len(line) / 4:
+            problem = "not UTF-8 text (another encoding, or a binary file). Save it as UTF-8."
+        elif "\0" in line:
+            problem = "it holds a NUL character, which is not text. Remove it."
+        elif number == 1 and raw[-1] != "\n" and raw.count("\r") > 1:
+            problem = "lines end in a bare CR. Save it with LF or CRLF endings."
+        elif len(line) > limit and not keep_long:
+            problem = f"longer than the limit of {limit:,} characters. Split it into shorter lines."
+        if problem:
+            raise OnevectorError(f"{name}, line {number}: {problem}")
+        while raw and raw[-1] != "\n":
+            raw = read()
+        yield line
 
 
 def read_lines(
-    path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False, any_ending: bool = False, compose: bool = True
+    path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False, any_ending: bool = False
 ) -> Iterator[str]:
-    """The lines of a plain or compressed file."""
+    """The lines of a plain or compressed file, without their endings."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -72,11 +57,35 @@ def read_lines(
     try:
         # Without its name, so that the content decides: browsers unpack downloads and keep the extension.
         with file, open(file.fileno(), "rb", closefd=False) as nameless, xopen(nameless, "rb", threads=0) as stream:
-            yield from chain.from_iterable(line_batches(stream, str(path), limit, keep_long, any_ending, compose))
+            yield from _lines(stream, str(path), limit, keep_long, any_ending)
     except OnevectorError:
         raise
     except Exception as error:  # each of xopen's decompressors has errors of its own
         raise OnevectorError(f"{path} is a broken archive ({error}). Download or copy it again.") from error
+
+
+def lines_as_they_come(stream: Any, name: str) -> Iterator[list[str]]:
+    """In lists of those that have arrived, so that a file is read in bulk and a slow pipe is answered at once."""
+    arrived: queue.Queue[Any] = queue.Queue(5000)
+
+    def read() -> None:
+        try:
+            for line in _lines(open(stream.fileno(), "rb", closefd=False), name, MAX_SENTENCE):  # noqa: SIM115
+                arrived.put(line)
+            arrived.put(None)
+        except Exception as error:
+            arrived.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        batch = [arrived.get()]
+        time.sleep(0.02)  # for the lines that come with it
+        batch += [arrived.get() for _ in range(arrived.qsize())]
+        yield [line for line in batch if isinstance(line, str)]
+        if isinstance(batch[-1], Exception):
+            raise batch[-1]
+        if batch[-1] is None:
+            return
 
 
 def tidy(sentence: str) -> str:

@@ -1,166 +1,110 @@
-"""The callbacks of onevector's own Trainer, a job each. fit.py lists them in the order in which they must run."""
+"""What onevector's own Trainer adds to Lightning's."""
 
 import math
 import time
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback
-from onevector.storage.files import write_bytes
-from onevector.storage.model_folder import WEIGHTS
-from onevector.training import checkpoints
-from onevector.training.checkpoints import Checkpoint, TrainState, snapshot
+from onevector.runtime.seeding import seeded
+from onevector.training.checkpoints import TrainState
+from onevector.training.cuda_graphs import checked_graphs
 from onevector.training.module import rate_factor
+from onevector.training.saving import snapshot
 
 LOG_EVERY = 25  # steps
 
 
-def _ends_a_row(module: Any) -> bool:
-    return module.step % LOG_EVERY == 0 or module.step == module.config.steps
+def is_log_step(trainer: Trainer) -> bool:
+    return trainer.global_step % LOG_EVERY == 0 or trainer.global_step == trainer.max_steps
 
 
 class History(Callback):
-    """Keeps the mean losses in the state, and writes them to the loggers. It sums on the device, and reads seldom."""
+    """The mean losses and the best weights. Both go into the checkpoint, so that a resumed run has the same ones."""
 
-    def __init__(self, state: TrainState, loggers: list[Logger]):
-        self.state, self.loggers = state, loggers
+    def __init__(self, folder: Path, progress: ProgressCallback):
+        self.folder, self.progress, self.note = folder, progress, ""
+        self.state, self.best, self.loggers = TrainState(), dict[str, torch.Tensor](), list[Logger]()
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        # The summed loss and its tokens, and the summed auxiliary loss and its count. They stay on the device.
         unlogged = [*(self.state.unlogged if trainer.is_global_zero else []), 0, 0, 0, 0][:4]
-        self._sums = torch.tensor(unlogged, dtype=torch.float32 if module.device.type == "mps" else torch.float64)
-        self._sums = self._sums.to(module.device)
-        for row in self.state.history:
-            self._write(row)
-
-    def unlogged(self, trainer: Trainer) -> list[float]:
-        """Over all devices, every one of which must call this."""
-        return trainer.strategy.reduce(self._sums.clone(), reduce_op="sum").tolist()
+        dtype = torch.float32 if module.device.type == "mps" else torch.float64
+        self.sums, self.saved_at = torch.tensor(unlogged, dtype=dtype, device=module.device), time.monotonic()
+        if trainer.is_global_zero:  # the logs are written anew, so that they hold no step twice
+            logs = self.folder / "logs"
+            for file in [*logs.glob("metrics.csv"), *logs.glob("events.out.tfevents*")]:
+                file.unlink()
+            self.loggers = [CSVLogger(logs, "", ""), TensorBoardLogger(logs, "", "", default_hp_metric=False)]
+        self._log(*self.state.history)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, _: int) -> None:
         amounts = [outputs["summed"], len(batch.labels), *([outputs["auxiliary"], 1] if "auxiliary" in outputs else [])]
-        for total, amount in zip(self._sums, amounts, strict=False):
+        for total, amount in zip(self.sums, amounts, strict=False):
             total.add_(amount)
-        if _ends_a_row(module):
-            loss, tokens, auxiliary, count = self.unlogged(trainer)
-            self._sums.zero_()
-            rate = module.config.learning_rate * rate_factor(module.config, module.step - 1)
-            row = {"step": module.step, "train_loss": loss / tokens, "learning_rate": rate}
-            self._add(row | ({"auxiliary_loss": auxiliary / count} if count else {}))
+        if is_log_step(trainer):
+            loss, tokens, auxiliary, count = trainer.strategy.reduce(self.sums.clone(), reduce_op="sum").tolist()
+            self.sums.zero_()
+            rate = module.config.learning_rate * rate_factor(module.config, trainer.global_step - 1)
+            row = {"step": trainer.global_step, "train_loss": loss / tokens, "learning_rate": rate}
+            self.state.history.append(row | ({"auxiliary_loss": auxiliary / count} if count else {}))
+            self._log(self.state.history[-1])
+            self._stop_if_diverged(module, loss / tokens + 0 * auxiliary)  # which may be NaN
+            self.note = f"loss {loss / tokens:.2f}"
+        self.progress(trainer.global_step, trainer.max_steps, self.note)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        self._add({"step": module.step, "validation_loss": trainer.callback_metrics["val_loss"].item()})
+        state, loss = self.state, trainer.callback_metrics["val_loss"].item()
+        state.history.append({"step": trainer.global_step, "validation_loss": loss})
+        self._log(state.history[-1])
         for logger in self.loggers:
             logger.save()
+        self._stop_if_diverged(module, loss)
+        if state.best_loss is None or loss < state.best_loss:
+            state.best_loss, state.best_step, self.best = loss, trainer.global_step, snapshot(module.model.state_dict())
 
-    def _add(self, row: dict[str, float]) -> None:
-        self.state.history.append(row)
-        self._write(row)
+    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        state, unlogged = self.state, trainer.strategy.reduce(self.sums.clone(), reduce_op="sum").tolist()
+        self._stop_if_diverged(module, unlogged[0] / max(1, unlogged[1]))
+        state.step, state.unlogged = trainer.global_step, unlogged
+        state.seconds, self.saved_at = state.seconds + time.monotonic() - self.saved_at, time.monotonic()
+        checkpoint["history"] = state, self.best
 
-    def _write(self, row: dict[str, float]) -> None:
-        for logger in self.loggers:
-            logger.log_metrics({key: value for key, value in row.items() if key != "step"}, int(row["step"]))
+    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        self.state, self.best = checkpoint["history"]
 
+    def _log(self, *rows: dict[str, float]) -> None:
+        for row in rows:
+            for logger in self.loggers:
+                logger.log_metrics({key: value for key, value in row.items() if key != "step"}, int(row["step"]))
 
-class DivergenceCheck(Callback):
-    """Stops training before a bad state is saved."""
-
-    def __init__(self, state: TrainState, folder: Path):
-        self.state, self.folder = state, folder
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if _ends_a_row(module):
-            row = self.state.history[-1]
-            self.check(module, row["train_loss"] + 0 * row.get("auxiliary_loss", 0))  # which may be NaN
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        self.check(module, self.state.history[-1]["validation_loss"])
-
-    def check(self, module: Any, loss: float) -> None:
+    def _stop_if_diverged(self, module: Any, loss: float) -> None:
         # Guessing evenly costs log(vocabulary), so several times that is no rough patch.
         ceiling = 5 * math.log(len(module.model.output_bias))
         if not loss < ceiling or not torch.stack([p.isfinite().all() for p in module.parameters()]).all():
             kept = f"The checkpoint of step {self.state.step} is kept. " if self.state.step else ""
             raise OnevectorError(
-                f"Training of {self.folder} diverged by step {module.step} (loss {loss:.3g}). {kept}"
+                f"Training of {self.folder} diverged by step {module.global_step} (loss {loss:.3g}). {kept}"
                 f"Lower train.learning_rate (now {module.config.learning_rate:g}) or raise "
                 "train.warmup_steps, and run again with --overwrite or a new --out."
             )
 
 
-class BestWeights(Callback):
-    """Remembers the weights with the lowest validation loss."""
-
-    def __init__(self, checkpoint: Checkpoint):
-        self.checkpoint = checkpoint
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        state = self.checkpoint.state
-        loss = state.history[-1]["validation_loss"]
-        if state.best_loss is None or loss < state.best_loss:
-            state.best_loss, state.best_step = loss, module.step
-            self.checkpoint.best = snapshot(module.model.state_dict())
+class LastCheckpoint(ModelCheckpoint):
+    def on_train_batch_end(self, trainer: Trainer, *arguments: Any) -> None:
+        # Not just before a validation, which a resume would skip. And devices must wait for each other to agree.
+        if not trainer.is_last_batch and (trainer.world_size == 1 or is_log_step(trainer)):
+            super().on_train_batch_end(trainer, *arguments)
 
 
-class Checkpointing(Callback):
-    """Restores the optimiser, and saves everything at each validation and every train.checkpoint_seconds."""
-
-    def __init__(self, checkpoint: Checkpoint, folder: Path, history: History, divergence: DivergenceCheck):
-        self.checkpoint, self.folder, self.history, self.divergence = checkpoint, folder, history, divergence
-
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        optimizer = trainer.optimizers[0]
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for key, tensor in self.checkpoint.optimizer.items():
-            number, name = key.split(".")
-            state.setdefault(int(number), {})[name] = tensor
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-        if self.checkpoint.state.scaler:
-            trainer.precision_plugin.load_state_dict(self.checkpoint.state.scaler)
-        self._saved_at = time.monotonic()
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        # Where validation comes next it saves, so that a resume never skips it.
-        if module.step % module.config.validate_every == 0 or module.step == module.config.steps:
-            return
-        due = time.monotonic() - self._saved_at >= module.config.checkpoint_seconds
-        # Devices must agree, and asking makes them wait for each other.
-        if due if trainer.world_size == 1 else _ends_a_row(module) and trainer.strategy.broadcast(due):
-            self._save(trainer, module)
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        self._save(trainer, module)
-        if trainer.is_global_zero and self.checkpoint.state.best_step == module.step:
-            write_best(self.checkpoint, self.folder)
-
-    def _save(self, trainer: Trainer, module: Any) -> None:
-        state, now, unlogged = self.checkpoint.state, time.monotonic(), self.history.unlogged(trainer)
-        self.divergence.check(module, unlogged[0] / max(1, unlogged[1]))
-        state.step, state.unlogged, state.scaler = module.step, unlogged, trainer.precision_plugin.state_dict()
-        state.seconds += now - self._saved_at
-        self._saved_at = now
-        if trainer.is_global_zero:
-            moments = trainer.optimizers[0].state_dict()["state"]
-            flat = {f"{number}.{name}": value for number in moments for name, value in moments[number].items()}
-            self.checkpoint.weights = snapshot(module.model.state_dict())
-            self.checkpoint.optimizer = snapshot(flat)
-            checkpoints.save(self.checkpoint, self.folder)
-
-
-def write_best(checkpoint: Checkpoint, folder: Path) -> None:
-    write_bytes(folder / WEIGHTS, safetensors.torch.save(checkpoint.best))
-
-
-class Progress(Callback):
-    def __init__(self, state: TrainState, progress: ProgressCallback):
-        self.state, self.progress, self._note = state, progress, ""
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if _ends_a_row(module):
-            self._note = f"loss {self.state.history[-1]['train_loss']:.2f}"
-        self.progress(module.step, module.config.steps, self._note)
+class CudaGraphs(Callback):
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, _: int) -> None:
+        if trainer.fit_loop.total_batch_idx == 0:
+            with trainer.precision_plugin.forward_context(), seeded(0, module.device):
+                module.graphs = checked_graphs(module.model, module.config, batch)

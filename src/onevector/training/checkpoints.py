@@ -4,15 +4,21 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
+import lightning
 import safetensors
 import safetensors.torch
 import torch
+from lightning.pytorch.plugins import CheckpointIO
 from torch import Tensor
 
 from onevector.errors import OnevectorError, describe
 from onevector.runtime.progress import log
 from onevector.storage.files import DamagedFile, check_format, write_bytes
+from onevector.storage.model_folder import WEIGHTS
+from onevector.training.module import TranslationModule, rate_factor
+from onevector.training.saving import description, snapshot
 
 FORMAT = 2
 LAST = "checkpoints/last.safetensors"
@@ -42,11 +48,6 @@ class Checkpoint:
 
 
 _GROUPS = ("weights", "best", "optimizer")
-
-
-def snapshot(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Copies on the CPU that share no storage, as safetensors needs."""
-    return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
 
 
 def _checksum(tensors: dict[str, Tensor], record: str) -> str:
@@ -81,22 +82,62 @@ def load(path: Path) -> Checkpoint:
     return checkpoint
 
 
-def newest(folder: Path) -> Checkpoint | None:
+def newest_file(folder: Path) -> Path | None:
     """The newest whole checkpoint, or None if training has yet to save one."""
     damage: list[str] = []
-    for path in (folder / LAST, folder / PREVIOUS):
+    for path in filter(Path.exists, (folder / LAST, folder / PREVIOUS)):
         try:
-            if path.exists():
-                checkpoint = load(path)
-                if damage:
-                    log.warning(f"{damage[0]} Going back to {path}, at step {checkpoint.state.step}.")
-                    # Else the next save would keep the damaged file as the spare.
-                    (folder / LAST).unlink(missing_ok=True)
-                return checkpoint
+            step = load(path).state.step
         except DamagedFile as error:
             damage.append(str(error))
+            continue
+        if damage:
+            log.warning(f"{damage[0]} Going back to {path}, at step {step}.")
+            (folder / LAST).unlink(missing_ok=True)  # else the next save would keep it as the spare
+        return path
     if damage:
         raise OnevectorError(
             f"{' '.join(damage)} There is no earlier one. Delete {folder} to train this model from the start."
         )
     return None
+
+
+class SafetensorsIO(CheckpointIO):
+    """Keeps what Lightning's checkpoint has that does not follow from the step and the config."""
+
+    def __init__(self, module: TranslationModule, folder: Path):
+        self.module, self.folder = module, folder
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        state, best = checkpoint["history"]
+        state.scaler, moments = checkpoint.get("MixedPrecision", {}), checkpoint["optimizer_states"][0]["state"]
+        weights = {name.removeprefix("model."): tensor for name, tensor in checkpoint["state_dict"].items()}
+        optimizer = {f"{number}.{name}": value for number in moments for name, value in moments[number].items()}
+        save(Checkpoint(state, snapshot(weights), best, snapshot(optimizer)), self.folder)
+        if state.best_step == state.step:
+            write_bytes(self.folder / WEIGHTS, safetensors.torch.save(best))
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: Any = None) -> dict[str, Any]:
+        saved, optimizer = load(Path(path)), self.module.configure_optimizers()["optimizer"].state_dict()
+        for key, tensor in saved.optimizer.items():
+            number, name = key.split(".")
+            optimizer["state"].setdefault(int(number), {})[name] = tensor
+        step = saved.state.step
+        for group in optimizer["param_groups"]:
+            group["lr"] = group["initial_lr"] * rate_factor(self.module.config, step)
+        # Only the count of steps is restored, so a new epoch begins. The data makes that one shorter.
+        loop = self.module.trainer.fit_loop.state_dict()
+        loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]["total"]["completed"] = step
+        return {
+            "pytorch-lightning_version": lightning.__version__,
+            "state_dict": {f"model.{name}": tensor for name, tensor in saved.weights.items()},
+            "optimizer_states": [optimizer],
+            "lr_schedulers": [{"last_epoch": step, "lr_lambdas": []}],
+            "loops": {"fit_loop": loop},
+            "callbacks": {},
+            "history": (saved.state, saved.best),
+            "onevector": description(self.module),
+        } | ({"MixedPrecision": saved.state.scaler} if saved.state.scaler else {})
+
+    def remove_checkpoint(self, path: Any) -> None:
+        """Saving moves the last one aside, as the spare."""

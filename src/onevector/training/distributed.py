@@ -1,32 +1,36 @@
 """Several processes that train one model, as torchrun, SLURM or onevector's own workers start them."""
 
 import os
-import traceback
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
 import torch
-from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from onevector.errors import OnevectorError, describe
-from onevector.runtime.launchers import environment_variables, launched_ranks, local_rank
+from onevector.runtime.devices import launched_ranks, local_rank
 from onevector.runtime.progress import waiting
 
 _PREPARATION = timedelta(hours=24)  # the others wait this long while the first process prepares a large corpus
-_PROBE_TAG = 7
 
 
-class _NodeOfItsOwn(TorchElasticEnvironment):
+class _NodeOfItsOwn(LightningEnvironment):
     """To Lightning, each process is a node with one device. It then need not know how a launcher laid them out."""
+
+    creates_processes_externally = True
 
     def local_rank(self) -> int:
         return 0
 
     def node_rank(self) -> int:
-        return self.global_rank()
+        return launched_ranks()[0]
+
+    def teardown(self) -> None:
+        """Lightning's own would unset WORLD_SIZE, which the next model needs."""
 
 
 def trainer_settings(device: torch.device, timeout_seconds: float) -> dict[str, Any]:
@@ -44,36 +48,9 @@ def trainer_settings(device: torch.device, timeout_seconds: float) -> dict[str, 
     return {"accelerator": device.type, "strategy": strategy} | layout
 
 
-def _torchrun_variables() -> dict[str, str]:
-    """SLURM's variables as torchrun's. Lightning's own SLURM support refuses `srun -n`, and would requeue the job."""
-    if "RANK" in os.environ:
-        return {}
-    (rank, world), slurm = launched_ranks(), os.environ
-    nodes = slurm.get("SLURM_STEP_NODELIST") or slurm.get("SLURM_NODELIST", "127.0.0.1")
-    return {
-        "RANK": str(rank),
-        "WORLD_SIZE": str(world),
-        "LOCAL_RANK": str(local_rank()),
-        "MASTER_ADDR": slurm.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(nodes),
-        "MASTER_PORT": slurm.get("MASTER_PORT") or str(15000 + int(slurm.get("SLURM_JOB_ID", "0")) % 10000),
-    }
-
-
-def _is_a_lost_connection(error: RuntimeError) -> bool:
-    """Gloo's errors have no type of their own and many wordings, so look at their origin, and then at the group."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    module = frame.f_globals["__name__"]
-    if isinstance(error, torch.distributed.DistError) or module.startswith("torch.distributed"):
-        return True
-    if not (module.startswith(("torch.autograd", "torch.nn.parallel")) and torch.distributed.is_initialized()):
-        return False
-    rank, world = launched_ranks()
-    try:
-        for other in set(range(world)) - {rank}:
-            torch.distributed.irecv(torch.zeros(1), other, tag=_PROBE_TAG)  # raises at once on a closed connection
-    except RuntimeError:
-        return True
-    return False
+class _Slurm(SLURMEnvironment):
+    def __init__(self) -> None:
+        """Only to ask where the processes meet. Lightning's own would refuse `srun -n`."""
 
 
 @contextmanager
@@ -82,7 +59,11 @@ def lost_ranks(timeout_seconds: float) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if launched_ranks()[1] == 1 or not _is_a_lost_connection(error):
+        # Gloo's errors have no type of their own, but they name its source files.
+        is_lost = isinstance(error, torch.distributed.DistError) or re.search(
+            r"[/\\]gloo[/\\]|Application t", str(error)
+        )
+        if launched_ranks()[1] == 1 or not is_lost:
             raise
         raise OnevectorError(
             f"Rank {launched_ranks()[0]} lost the other processes: one has stopped, never started, or was silent for "
@@ -100,10 +81,14 @@ def backend(device: torch.device) -> str:
 def joined(device: torch.device, timeout_seconds: float) -> Iterator[Callable[[Any], Any]]:
     """Connect the processes before Lightning would. Yields a function that gives each the first one's value."""
     rank, world = launched_ranks()
-    with environment_variables(_torchrun_variables()), lost_ranks(timeout_seconds):
-        address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
-        with waiting(f"Rank {rank} is waiting for all {world} processes to meet at {address}."):
-            torch.distributed.init_process_group(backend(device), "env://", timedelta(seconds=timeout_seconds))
+    meeting = LightningEnvironment() if "RANK" in os.environ else _Slurm()
+    host, port = meeting.main_address, meeting.main_port
+    with lost_ranks(timeout_seconds):
+        with waiting(f"Rank {rank} is waiting for all {world} processes to meet at {host}:{port}."):
+            method = "env://" if "RANK" in os.environ else f"tcp://{host}:{port}"
+            torch.distributed.init_process_group(
+                backend(device), method, timedelta(seconds=timeout_seconds), world, rank
+            )
         patient = torch.distributed.new_group(backend="gloo", timeout=_PREPARATION)
 
         def from_first(value: Any) -> Any:

@@ -54,4 +54,3 @@ class Corpus:
     files: dict[str, list[str]] = field(default_factory=dict)  # by split
     not_read: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    has_text_tables: bool = False  # CSV or TSV

@@ -47,7 +47,6 @@ def open_files(path: Path, data: DataConfig) -> Corpus:
         {split: [_shown(file, folder) for file in files] for split, files in used.items()},
         [_shown(file, folder) + ("/" if file.is_dir() else "") for file in spare],
         warnings,
-        any(len(part) == 1 and suffix_of(part[0]) not in _RECORDS for part in chain(*splits.values())),
     )
 
 

@@ -15,8 +15,8 @@ _MARKUP = re.compile(
 )
 
 
-def read_sentences(path: Path, keep_long: bool = False, compose: bool = True) -> Iterator[str]:
-    for number, line in enumerate(read_lines(path, keep_long=keep_long, compose=compose), 1):
+def read_sentences(path: Path, keep_long: bool = False) -> Iterator[str]:
+    for number, line in enumerate(read_lines(path, keep_long=keep_long), 1):
         if line.lstrip()[:8].lower() == "<seg id=":
             advice = SEG_ADVICE.replace("FILE", path.name)
             raise OnevectorError(

@@ -1,69 +1,52 @@
-"""The price of an encoder as one input grows: time, memory, sequential depth and streaming state."""
+"""Two studies of cost: an encoder's as one input grows, and a whole model's in training and in search."""
 
-import math
 import os
 import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor
 
+from onevector.data.batches import make_batch
+from onevector.data.sampler import cut_batches
 from onevector.data.tokenizer import END, PAD
 from onevector.errors import describe
-from onevector.evaluation.studies import StudyContext
-from onevector.evaluation.study_results import Cost, CostAtLength
+from onevector.evaluation.studies import Context
+from onevector.evaluation.study_results import Cost, CostAtLength, Speed
 from onevector.model.encoders.base import Encoder, run_encoder
-from onevector.runtime.devices import device_name, now, switched_off
+from onevector.model.ops.precision import switched_off
+from onevector.model.search import ModelStepper
+from onevector.model.seq2seq import Seq2Seq
+from onevector.runtime.devices import device_name, now
 
-TIMED = True
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens
 _TIMING_SECONDS, _FEWEST_REPEATS = 0.3, 3
+_SENTENCE_LENGTHS, _BATCHES, _ROUNDS = [8, 16, 32, 64, 128], 6, 3
 
 
-def study(context: StudyContext) -> Cost | None:
+def cost(context: Context) -> Cost:
     model = context.translator.model
     return measure(model.encoder, context.recipe.model.embedding, model.output_bias.device, LENGTHS)
 
 
-def expected_seconds(context: StudyContext) -> float:
-    """From two middling lengths, as a fixed part for the timing loop and a power of the length."""
-    model, seconds = context.translator.model, []
-    device, short, long = model.output_bias.device, LENGTHS[4], LENGTHS[6]
-    for tokens in (short, long):
-        start = now()
-        measure(model.encoder, context.recipe.model.embedding, device, [tokens], timing_seconds=0)
-        seconds.append(now() - start)
-    power = max(1, math.log(seconds[1] / seconds[0], long / short))
-    return sum(max(_TIMING_SECONDS, seconds[1] * (tokens / long) ** power) for tokens in LENGTHS)
-
-
-def measure(
-    encoder: Encoder,
-    input_size: int,
-    device: torch.device,
-    lengths: Sequence[int],
-    timing_seconds: float = _TIMING_SECONDS,
-) -> Cost:
+def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Sequence[int]) -> Cost:
     """The encoder is moved and not copied: a copy's recurrent weights would no longer lie in cuDNN's one buffer."""
     encoder.train()
     rows, stopped, streams = [], None, False
     for tokens in lengths:
         x = torch.randn(1, tokens, input_size, device=device, requires_grad=True)
         try:
-            forward, backward = _seconds(encoder.to(device), x, timing_seconds)
+            forward, backward = _seconds(encoder.to(device), x)
             carried = _carried(encoder, x)
             streams = carried is not None
+            sizes = {"peak_bytes": _peak_bytes(encoder, x), "carried": x.numel() if carried is None else carried}
+            depth = sequential_depth(partial(_output, encoder.cpu(), x.detach().cpu().requires_grad_()))
             rows.append(
-                CostAtLength(
-                    tokens=tokens,
-                    forward_seconds=forward,
-                    backward_seconds=backward,
-                    peak_bytes=_peak_bytes(encoder, x),
-                    depth=sequential_depth(partial(_output, encoder.cpu(), x.detach().cpu().requires_grad_())),
-                    carried=x.numel() if carried is None else carried,
-                )
+                CostAtLength(tokens=tokens, forward_seconds=forward, backward_seconds=backward, depth=depth, **sizes)
             )
         except Exception as error:  # out of memory, out of positions, or a fault in `step`
             stopped = f"at {tokens:,} tokens it raises {describe(error)}"
@@ -77,11 +60,11 @@ def _output(encoder: Encoder, x: Tensor) -> Tensor:
     return states.sum() + summary.sum()
 
 
-def _seconds(encoder: Encoder, x: Tensor, timing_seconds: float) -> tuple[float, float]:
+def _seconds(encoder: Encoder, x: Tensor) -> tuple[float, float]:
     """The median forward and backward times, after a pass to warm up."""
     forward: list[float] = []
     backward, began = [], now()
-    while len(forward) <= _FEWEST_REPEATS or now() - began < timing_seconds:
+    while len(forward) <= _FEWEST_REPEATS or now() - began < _TIMING_SECONDS:
         start = now()
         output = _output(encoder, x)
         middle = now()
@@ -134,10 +117,8 @@ def sequential_depth(compute: Callable[[], Tensor]) -> int:
 
 
 @torch.no_grad()
-def _carried(encoder: Any, x: Tensor) -> int | None:
+def _carried(encoder: Encoder, x: Tensor) -> int | None:
     """How many numbers the encoder holds after streaming `x`, or None if it cannot stream."""
-    if not hasattr(encoder, "step"):
-        return None
     carried = None
     try:
         for token in x.unbind(1):
@@ -145,3 +126,45 @@ def _carried(encoder: Any, x: Tensor) -> int | None:
     except NotImplementedError:
         return None
     return carried.numel() if carried is not None else 0
+
+
+def speed(context: Context) -> Speed:
+    model, device = context.translator.model, context.translator.device
+    tokens_a_second = _tokens_a_second(model, context)
+    model.cpu().eval().set_fast_path(None)
+    longest = max(len(source) for source, _, _ in context.held_out())
+    lengths = [length for length in _SENTENCE_LENGTHS if length <= max(8, longest)]
+    sentences = [torch.full((1, length), END + 1) for length in lengths]
+    return Speed(
+        device=device_name(device),
+        tokens_a_second=tokens_a_second,
+        lengths=lengths,
+        depths=[sequential_depth(lambda ids=ids: model(ids, ids).sum()) for ids in sentences],  # type: ignore[misc]
+        held=[numbers_held(model, ids, context.experiment.evaluate.beam) for ids in sentences],
+    )
+
+
+def _tokens_a_second(model: Seq2Seq, context: Context) -> float:
+    """The loss and its gradient, in float32 and with a full softmax, on validation batches of all lengths."""
+    split, device, seconds = context.prepared.split("validation"), context.translator.device, []
+    rows = cut_batches(split.index, np.arange(len(split)), context.recipe.train.batch_tokens, None)
+    batches = [make_batch(split, each) for each in rows[:: -(-len(rows) // _BATCHES)]]
+    batches = apply_to_collection(batches, np.ndarray, lambda array: torch.from_numpy(array).to(device))
+    for _ in range(_ROUNDS):
+        start = now()
+        for batch in batches:
+            model.train().loss(batch).backward()
+        seconds.append(now() - start)
+    return sum(batch.step_tokens for batch in batches) / min(seconds)
+
+
+@torch.no_grad()
+def numbers_held(model: Seq2Seq, ids: Tensor, beam: int) -> int:
+    """In the prepared source and the decoder's state. A tensor that serves twice is counted once."""
+    stepper = ModelStepper(model, ids)
+    for step in range(ids.shape[1]):
+        stepper.advance(ids[:, :1].expand(-1, beam if step else 1), step)
+        stepper.select(torch.zeros(1, beam, dtype=torch.long), torch.zeros(1, dtype=torch.long))
+    held: list[Tensor] = []
+    apply_to_collection([stepper.source, stepper.state], Tensor, held.append)
+    return sum({part.data_ptr(): part.numel() for part in held if part.is_floating_point()}.values())

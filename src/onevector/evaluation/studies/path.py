@@ -9,7 +9,7 @@ from torch import Tensor
 
 from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, START
-from onevector.evaluation.studies import StudyContext
+from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Gradients, PathLength
 from onevector.model.encoders.base import run_encoder
 from onevector.model.seq2seq import Seq2Seq
@@ -24,7 +24,7 @@ _NUDGE = 0.03  # of an embedding, in finite differences
 LogProbs = Callable[[Tensor], Tensor]
 
 
-def study(context: StudyContext) -> PathLength | None:
+def path(context: Context) -> PathLength | None:
     # Long sentences of like length, so that all distances are measured on the same ones.
     pairs = sorted(context.held_out(), key=lambda pair: len(pair[0]))
     pairs = pairs[: len(pairs) - len(pairs) // 20][-_SENTENCES:]

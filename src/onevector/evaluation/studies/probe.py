@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from onevector.data.tokenizer import END
-from onevector.evaluation.studies import StudyContext
+from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Probe
 from onevector.translator import pad
 
@@ -19,7 +19,7 @@ _MOST_BINS = 20
 Sentences = list[list[int]]
 
 
-def study(context: StudyContext) -> Probe | None:
+def probe(context: Context) -> Probe | None:
     model, tested = context.translator.model, [source for source, _, _ in context.held_out()]
     # A few freak sentences must not set the scale of the map.
     longest = int(np.quantile([len(source) for source in tested], 0.98, method="higher"))

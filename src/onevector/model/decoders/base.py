@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+from lightning_utilities import apply_to_collection
+from torch import Tensor
 
-from onevector.model.attention import Attention
+from onevector.model.attention import Attention, PositionPrior
 from onevector.model.memory import MemoryOutput
-from onevector.model.ops.switch import is_watched
+from onevector.model.ops import has_hooks
+from onevector.model.part import Part
 
 MakeAttention = Callable[..., Attention | None]  # from a query size; None if the model has no attention
 
@@ -34,30 +35,48 @@ class Prepared(NamedTuple):
     positions: Tensor | None = None  # [batch, slots]
 
 
-class Decoder(nn.Module):
-    """Subclass with `__init__(self, config, value_size, make_attention, ...)`; further arguments are config options.
+def attend(
+    attention: Attention, prior: PositionPrior | None, queries: Tensor, steps: Tensor, source: Prepared
+) -> tuple[Tensor, Tensor | None]:
+    """Call the attention, with the prior if there is one and the slots have positions."""
+    if prior is None or source.positions is None:
+        return attention(queries, source.memory, steps)
+    return attention(queries, source.memory, steps, prior=prior(steps, source.positions))
 
-    Write `forward`, or `initial_state` and `step`, or all three. Set `output_size` if it is not `config.embedding`.
+
+class Decoder(Part):
+    """Subclass with `__init__(self, config, value_size, make_attention, ...)`.
+
+    Write `forward`, or `initial_state` and `step`, or all three. The rest is optional.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
+    output_size: int | None = None  # of the features, if that is not `config.embedding`
+
+    def __init_subclass__(cls) -> None:
+        """A built-in's `forward` does what its own `step` would. With another `step`, it must go token by token."""
+        if "step" in vars(cls) and "forward" not in vars(cls) and cls.forward.__module__.startswith("onevector."):
+            cls.forward = Decoder.forward  # type: ignore[method-assign]
 
     def prepare(self, source: Source) -> Any:
         """Work that is done once for a sentence. The other methods get the result: tensors with the batch first."""
         return source
 
     def forward(self, tokens: Tensor, source: Any) -> DecoderOutput:
-        """Teacher forcing on embedded tokens, [batch, target, embedding]. By default, `step` on all of them at once."""
+        """Teacher forcing on embedded tokens, [batch, target, embedding]. By default, `step` with a beam of 1."""
+        state, outputs = self.initial_state(source), []
         steps = torch.arange(tokens.shape[1], device=tokens.device)
-        return self.step(tokens, steps, source, self.initial_state(source))[0]
+        for token, step in zip(tokens.split(1, 1), steps.split(1), strict=True):
+            output, state = self.step(token, step, source, state)
+            outputs.append(output)
+        features, weights = zip(*outputs, strict=True)
+        return DecoderOutput(torch.cat(features, 1), None if weights[0] is None else torch.cat(weights, 1))
 
     def initial_state(self, source: Any) -> Any:
         """Any nest of tensors, each [batch, beam, ...]. The beam starts at 1."""
         return None
 
     def step(self, tokens: Tensor, steps: Tensor, source: Any, state: Any) -> tuple[DecoderOutput, Any]:
-        """Go on from `state`. In search, tokens is [batch, beam, embedding] and steps is [1], their position."""
+        """One token for each hypothesis: tokens is [batch, beam, embedding], and steps is [1], their position."""
         raise NotImplementedError("a decoder must define forward(self, tokens, source)")
 
 
@@ -81,11 +100,11 @@ class Rerun:
 def stepping(decoder: Decoder) -> Decoder | Rerun:
     """The decoder itself, unless its `step` would miss something: a subclass's new `forward`, or a hook."""
     lowest = next(cls for cls in type(decoder).__mro__ if {"forward", "step"} & vars(cls).keys())
-    return decoder if "step" in vars(lowest) and not is_watched(decoder) else Rerun(decoder)
+    return decoder if "step" in vars(lowest) and not has_hooks(decoder) else Rerun(decoder)
 
 
 def select_sentences(source: Any, sentences: Tensor) -> Any:
-    return tree_map_only(Tensor, lambda part: part.index_select(0, sentences), source)
+    return apply_to_collection(source, Tensor, lambda part: part.index_select(0, sentences))
 
 
 def select_hypotheses(state: Any, sentences: Tensor, parents: Tensor) -> Any:
@@ -95,4 +114,4 @@ def select_hypotheses(state: Any, sentences: Tensor, parents: Tensor) -> Any:
         rows = (sentences[:, None] * part.shape[1] + parents).flatten()
         return part.flatten(0, 1).index_select(0, rows).unflatten(0, parents.shape)
 
-    return tree_map_only(Tensor, select, state)
+    return apply_to_collection(state, Tensor, select)

@@ -7,11 +7,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from onevector.config.schema import ModelConfig
-from onevector.model import ops
-from onevector.model.attention import attend, prior_for
-from onevector.model.decoders.base import Decoder, DecoderOutput, MakeAttention, Prepared, Source
-from onevector.model.layers import feed_forward, join_heads, split_heads
-from onevector.model.positions import sinusoids
+from onevector.model.attention import prior_for
+from onevector.model.decoders.base import Decoder, DecoderOutput, MakeAttention, Prepared, Source, attend
+from onevector.model.layers import feed_forward, join_heads, sinusoids, split_heads
 
 Cache = Tensor | None  # [batch, beam, 2 * heads, tokens so far, size / heads]: a layer's keys, and then its values
 
@@ -20,7 +18,7 @@ class _SelfAttention(nn.Module):
     def __init__(self, size: int, heads: int):
         super().__init__()
         self.heads, self.norm = heads, nn.LayerNorm(size)
-        self.project, self.merge = ops.Linear(size, 3 * size), ops.Linear(size, size)
+        self.project, self.merge = nn.Linear(size, 3 * size), nn.Linear(size, size)
 
     def forward(self, x: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
         """x: [batch, beam, time, size]. With a cache, time is 1: the new token may read all that came before it."""
@@ -41,19 +39,19 @@ class _Layer(nn.Module):
         if self.attention is not None:
             self.query_norm = nn.LayerNorm(size)
         self.prior = prior_for(self.attention, config.position_prior)
-        self.merge = ops.Linear(value_size or config.summary_size or 0, size)
+        self.merge = nn.Linear(value_size or config.summary_size or 0, size)
         self.feed_forward = feed_forward(size, expansion)
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, x: Tensor, steps: Tensor, source: Prepared, cache: Cache) -> tuple[Tensor, Tensor | None, Cache]:
-        """x: [batch, queries, size] -> the same, attention's weights, and the cache with these tokens in it."""
-        own, cache = self.self_attention(x.unflatten(1, (-1, len(steps))), cache)
-        x = x + self.dropout(own.view_as(x))
+        """x: [batch, beam, time, size] -> the same, attention's weights, and the cache with these tokens in it."""
+        own, cache = self.self_attention(x, cache)
+        x = x + self.dropout(own)
         if self.attention is None:  # attention over one vector could only return that vector
-            context, weights = source.summary, None
+            context, weights = source.summary[:, None], None
         else:
-            queries = self.query_norm(x)
-            context, weights = attend(self.attention, queries, source.memory, steps, self.prior, source.positions)
+            context, weights = attend(self.attention, self.prior, self.query_norm(x).flatten(1, 2), steps, source)
+            context = context.unflatten(1, x.shape[1:3])
         x = x + self.dropout(self.merge(context))
         return x + self.dropout(self.feed_forward(x)), weights, cache
 
@@ -74,14 +72,14 @@ class TransformerDecoder(Decoder):
             raise ValueError(f"its size, {size}, must be a multiple of its {heads} heads")
         if config.input_feeding or config.maxout:
             raise ValueError("input_feeding and maxout are for the recurrent decoders; turn them off for this model")
-        self.project = ops.Linear(config.embedding, size)
+        self.project = nn.Linear(config.embedding, size)
         self.summary_norm = nn.LayerNorm(summary_size) if summary_size else nn.Identity()
-        self.bridge = ops.Linear(summary_size, size) if summary_size else None
+        self.bridge = nn.Linear(summary_size, size) if summary_size else None
         if value_size:
             self.states_norm = nn.LayerNorm(value_size)
         self.layers = nn.ModuleList(_Layer(config, value_size, make_attention, heads, expansion) for _ in range(layers))
         self.readout = nn.Sequential(
-            nn.LayerNorm(size), ops.Linear(size, config.embedding), nn.LayerNorm(config.embedding)
+            nn.LayerNorm(size), nn.Linear(size, config.embedding), nn.LayerNorm(config.embedding)
         )
         self.dropout = nn.Dropout(config.dropout)
 
@@ -97,15 +95,27 @@ class TransformerDecoder(Decoder):
     def initial_state(self, source: list[Prepared]) -> list[Cache]:
         return [None] * len(self.layers)
 
+    def forward(self, tokens: Tensor, source: list[Prepared]) -> DecoderOutput:
+        """tokens: [batch, target, embedding]."""
+        steps = torch.arange(tokens.shape[1], device=tokens.device)
+        return self.run_layers(tokens[:, None], steps, source, self.initial_state(source))[0]
+
     def step(
         self, tokens: Tensor, steps: Tensor, source: list[Prepared], state: list[Cache]
     ) -> tuple[DecoderOutput, list[Cache]]:
-        """tokens: [batch, target, embedding] for whole sentences, or [batch, beam, embedding] in search."""
+        """tokens: [batch, beam, embedding]."""
+        return self.run_layers(tokens[:, :, None], steps, source, state)
+
+    def run_layers(
+        self, tokens: Tensor, steps: Tensor, source: list[Prepared], state: list[Cache]
+    ) -> tuple[DecoderOutput, list[Cache]]:
+        """tokens: [batch, beam, time, embedding], where the beam is 1 in training, and time is 1 in search."""
         x = self.project(tokens) + sinusoids(steps, self.project.out_features).to(tokens.dtype)
         if self.bridge:
-            x = x + self.bridge(source[0].summary)
+            x = x + self.bridge(source[0].summary)[:, None]
         caches = []
         for layer, own_source, cache in zip(self.layers, source, state, strict=True):
             x, weights, cache = layer(x, steps, own_source, cache)
             caches.append(cache)
-        return DecoderOutput(self.dropout(self.readout(x)), weights), caches  # the map shows the last layer's weights
+        features = self.dropout(self.readout(x.flatten(1, 2)))
+        return DecoderOutput(features, weights), caches  # the map shows the last layer's weights

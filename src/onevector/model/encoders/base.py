@@ -1,12 +1,11 @@
 """The encoder interface."""
 
-import inspect
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from onevector.model import ops
+from onevector.model.part import Part
 
 
 class Encoded(NamedTuple):
@@ -14,31 +13,27 @@ class Encoded(NamedTuple):
     summary: Tensor  # [batch, width]          the one vector
 
 
-class Encoder(nn.Module):
-    """Subclass with `__init__(self, input_size, width, ...)`; further arguments are config options.
-
-    `forward` may name a third argument, `ids`. `auxiliary_loss(self)`, if defined, is added to the loss.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
+class Encoder(Part):
+    """Subclass with `__init__(self, input_size, width, ...)`, and write `forward`. The rest is optional."""
 
     def forward(self, x: Tensor, mask: Tensor) -> Encoded:
-        """x: [batch, source, input_size]. mask: [batch, source], True on real tokens, which come first."""
+        """x: [batch, source, input_size]. mask: [batch, source], True on real tokens, which come first.
+
+        It may also name `ids`, the tokens' ids, [batch, source].
+        """
         raise NotImplementedError("an encoder must define forward(self, x, mask)")
+
+    def step(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Read one token of a stream, [batch, input_size]. Returns its output, and the state for the next call."""
+        raise NotImplementedError("this encoder needs the whole sentence")
 
     def steps_to_summary(self, length: int) -> Tensor:
         """[length]: recurrent steps from each token to the summary, if the sentence is read left to right."""
         return torch.arange(length).flip(0)
 
 
-def takes_ids(encoder: nn.Module) -> bool:
-    return "ids" in inspect.signature(encoder.forward).parameters
-
-
 def run_encoder(encoder: Encoder, x: Tensor, mask: Tensor, ids: Tensor) -> Encoded:
-    """ids: [batch, source], for an encoder that asks for them."""
-    return encoder(x, mask, ids=ids) if takes_ids(encoder) else encoder(x, mask)
+    return encoder(x, mask, ids=ids) if encoder.asks_for("ids") else encoder(x, mask)
 
 
 def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
@@ -57,4 +52,4 @@ def reverse_real(x: Tensor, mask: Tensor) -> Tensor:
     position = torch.arange(source, device=x.device)
     mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - position, position)  # [batch, source]
     rows = mirrored + source * torch.arange(batch, device=x.device)[:, None]
-    return ops.take_rows(x, rows)
+    return nn.functional.embedding(rows, x.flatten(0, 1))  # like indexing, with a faster gradient

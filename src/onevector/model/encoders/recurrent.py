@@ -42,7 +42,8 @@ class _Recurrent(Encoder):
         for _ in range(len(self.layers) // len(self.backwards)):
             outputs, finals = [], []
             for backwards, layer in zip(self.backwards, layers, strict=False):
-                output, _ = ops.recurrence(layer, reverse_real(states, mask) if backwards else states)
+                rnn = ops.recurrence(layer, self.fast_path)
+                output = rnn.over_time(reverse_real(states, mask) if backwards else states)
                 finals.append(last_real(output, mask))
                 outputs.append(reverse_real(output, mask) if backwards else output)
             states = torch.cat(outputs, -1)  # [batch, source, width]
@@ -53,16 +54,15 @@ class _Recurrent(Encoder):
         return torch.stack([forwards.flip(0) if back else forwards for back in self.backwards]).amin(0)
 
     def step(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Read one token, [batch, input_size]; with `reverse`, feed the last token first.
-
-        Returns its output, [batch, width], and the state for the next call, [layers, parts, batch, width].
-        """
+        """With `reverse`, feed the last token first. The state is [layers, parts, batch, width]."""
         if len(self.backwards) == 2:
             raise NotImplementedError("two directions need the whole sentence")
         output, layer_states = x[:, None], []
         for depth, layer in enumerate(self.layers):
-            output, after = ops.recurrence(layer, output, () if state is None else state[depth, :, :, None].unbind())
-            layer_states.append(torch.stack(list(after))[:, :, 0])
+            before = () if state is None else state[depth, :, :, None].unbind()
+            after = ops.Recurrence(layer).one_step(output, None, None, before)
+            output = after[0]
+            layer_states.append(torch.stack(after)[:, :, 0])
         return output[:, 0], torch.stack(layer_states)
 
 

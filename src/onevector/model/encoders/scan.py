@@ -60,11 +60,7 @@ class Scan(Encoder):
         return torch.arange(length) if self.reverse else super().steps_to_summary(length)
 
     def step(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Read one token, [batch, input_size]; with `reverse`, feed the last token first.
-
-        Returns its output, [batch, width], and the state for the next call, [layers, batch, width].
-        The last layer of that is the summary so far.
-        """
+        """With `reverse`, feed the last token first. The state is [layers, batch, width]; its last is the summary."""
         output, hidden = self.project(x), []
         for depth, layer in enumerate(self.layers):
             forget, update = layer(output)

@@ -6,18 +6,16 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from onevector.model import ops
 from onevector.model.encoders.base import Encoded, Encoder, masked_mean
-from onevector.model.layers import feed_forward, join_heads, split_heads
-from onevector.model.positions import rotate
+from onevector.model.layers import feed_forward, join_heads, rotate, split_heads
 
 
 class _Block(nn.Module):
     def __init__(self, width: int, heads: int, expansion: int, dropout: float):
         super().__init__()
         self.heads = heads
-        self.project = nn.Sequential(nn.LayerNorm(width), ops.Linear(width, 3 * width))
-        self.merge = ops.Linear(width, width)
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.merge = nn.Linear(width, width)
         self.feed_forward = feed_forward(width, expansion)
         self.dropout = nn.Dropout(dropout)
 
@@ -44,7 +42,7 @@ class Transformer(Encoder):
         super().__init__()
         if width % (2 * heads):
             raise ValueError(f"the width must be a multiple of {2 * heads}, twice the number of heads")
-        self.project = ops.Linear(input_size, width)
+        self.project = nn.Linear(input_size, width)
         self.blocks = nn.ModuleList(_Block(width, heads, expansion, dropout) for _ in range(layers))
 
     def forward(self, x: Tensor, mask: Tensor) -> Encoded:

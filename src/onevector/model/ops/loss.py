@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from onevector.model.ops.switch import is_fast, is_recorded
+from onevector.model.ops.recurrence import FastPath
 
 IGNORED = -100  # a label that adds no loss, as in torch
 _CHUNK_LOGITS = 3_000_000
@@ -22,12 +22,17 @@ class Smoothing(NamedTuple):
 
 
 def cross_entropy(
-    logits_of: OutputLayer, features: Tensor, labels: Tensor, smoothing: Smoothing, parameters: Iterable[Tensor]
+    logits_of: OutputLayer,
+    features: Tensor,
+    labels: Tensor,
+    smoothing: Smoothing,
+    parameters: Iterable[Tensor],
+    fast_path: FastPath,
 ) -> Tensor:
     """The loss of `logits_of(features)`, summed. `parameters` must include all that `logits_of` uses."""
-    if is_recorded():
+    if fast_path == "gpu":
         return _InHalfPrecision.apply(logits_of(features), labels, smoothing)
-    if is_fast(features) and features.requires_grad:
+    if fast_path == "cpu" and features.requires_grad and not torch.is_autocast_enabled("cpu"):
         return _chunked(logits_of, features, labels, smoothing, [p for p in parameters if p.requires_grad])
     return _plain(logits_of(features), labels, smoothing)
 

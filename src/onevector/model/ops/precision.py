@@ -1,12 +1,12 @@
-"""What mixed precision and TF32 may touch. These apply whether or not the fast path does."""
+"""What mixed precision, TF32 and torch's backends may touch, whether or not the fast path is on."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 
 def _needs_float32(device_type: str) -> bool:
@@ -17,16 +17,16 @@ def _needs_float32(device_type: str) -> bool:
 
 
 @contextmanager
-def safe_recurrences(model: nn.Module, device_type: str) -> Iterator[None]:
+def safe_recurrences(model: nn.Module, device_type: str, enabled: bool = True) -> Iterator[None]:
     """Keep every recurrent layer, a user's too, in float32 unless the loss is scaled."""
     in_layer = ExitStack()
 
     def before(_: nn.Module, args: Any, kwargs: Any) -> Any:
         in_layer.enter_context(torch.autocast(device_type, enabled=False))
-        return tree_map_only(Tensor, lambda x: x.float() if x.is_floating_point() else x, (args, kwargs))
+        return apply_to_collection((args, kwargs), Tensor, lambda x: x.float() if x.is_floating_point() else x)
 
     with ExitStack() as hooks:
-        for layer in model.modules() if _needs_float32(device_type) else ():
+        for layer in model.modules() if enabled and _needs_float32(device_type) else ():
             if isinstance(layer, nn.RNNBase):
                 hooks.enter_context(layer.register_forward_pre_hook(before, with_kwargs=True))
                 hooks.enter_context(layer.register_forward_hook(lambda *_: in_layer.close(), always_call=True))
@@ -49,3 +49,13 @@ def without_tf32(device_type: str) -> Iterator[None]:
     finally:
         cudnn.allow_tf32 = "tf32" in before
         cudnn.rnn.fp32_precision, cudnn.conv.fp32_precision = before
+
+
+@contextmanager
+def switched_off(backend: Any) -> Iterator[None]:
+    """For `torch.backends.cudnn` or `mkldnn`, whose own `flags` would reset their other settings too."""
+    before, backend.enabled = backend.enabled, False
+    try:
+        yield
+    finally:
+        backend.enabled = before

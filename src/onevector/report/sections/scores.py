@@ -1,39 +1,90 @@
-"""Who leads at each length, the overall scores, and the paired tests."""
+"""The scores: by length, overall and on other test sets, who leads, and how the outputs fail."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from onevector.evaluation.results import Curve, Difference, Results, Scores
+from matplotlib.figure import Figure
+
+from onevector.evaluation.results import THIN, Curve, Difference, Results, Scores
+from onevector.report import findings
+from onevector.report.charts import Panel, draw_curve, draw_curves, draw_panels, thinned
 from onevector.report.findings import are_close, few, shown_buckets
 from onevector.report.sections import Section
+from onevector.report.style import grid, legend, styles_of
 from onevector.report.tables import Table
-from onevector.report.words import bounds, listed, number
+from onevector.report.words import bounds, listed, number, span
 
-FILES = ["leaders", "scores", "paired-tests", "paired-by-length"]
+_MEASURES: dict[str, Callable[[Any], float | None]] = {
+    "Missing at the start": lambda part: part.diagnosis and part.diagnosis.missing[0],
+    "Missing in the middle": lambda part: part.diagnosis and part.diagnosis.missing[1],
+    "Missing at the end": lambda part: part.diagnosis and part.diagnosis.missing[2],
+    "Repeated": lambda part: part.diagnosis and part.diagnosis.repeated,
+    "Names and numbers kept": lambda part: part.diagnosis and part.diagnosis.names_kept,
+    "Output length": lambda part: part.length_ratio,
+}
 
 
-def sections(results: Results) -> Iterator[Section]:
-    if results.comparisons and results.leaders:
-        yield _leaders(results)
-    retention, best = results.first.retention, max(results.systems, key=lambda name: results.systems[name].bleu or 0)
-    yield Section(
-        "scores",
-        "How do they score overall?",
-        f"On all {results.first.n:,} sentences. Retention is BLEU on {retention.long.label} {results.unit} "
-        f"({retention.long.n:,} sentences) over BLEU on {retention.short.label} ({retention.short.n:,}). It says how "
-        "steep a curve is. A worse system can have the higher retention, since it has less to lose.",
-        f"{best} scores {number(results.systems[best].bleu)} BLEU{', the most' if results.comparisons else ''}.",
-        tables={"scores": _scores(results)},
+def by_bucket(results: Results, header: list[str], cells: Callable[[str, Any], list[str]]) -> Table:
+    """A row for each system and bucket."""
+    rows = [
+        [name, bucket.spelled, str(bucket.n), *cells(name, bucket)]
+        for name, system in results.systems.items()
+        for bucket in system.buckets[: len(shown_buckets(results))]
+    ]
+    return Table(["System", f"Source {results.unit}", "Sentences", *header], rows)
+
+
+def bleu_by_length(results: Results) -> Section:
+    def cells(name: str, part: Scores) -> list[str]:
+        scores = [number(part.bleu, 2), *bounds(part.ci), number(part.chrf, 2), number(part.length_ratio, 2)]
+        capped = f"{part.capped:g}" if results.systems[name].training and part.n else number(None)
+        return [*scores, capped, number(part.floor, 2), number(part.readable, 0)]
+
+    drawn, left_out = thinned(results)
+    caption = f"BLEU by source length, on {results.first.n:,} test sentences. Bands are 95% intervals.{left_out}"
+    caption += " Thin lines are the seeds of a model that has several, and its thick line their mean." * drawn.has_seeds
+    caption += " The floor is the highest of any system." * (results.first.floor is not None)
+    header = ["BLEU", "95% from", "95% to", "chrF", "Length ratio", "Cut off", "Floor", "Numbers readable"]
+    return Section(
+        "How much does each system lose as sentences grow?",
+        caption,
+        findings.conclusion(results),
+        by_bucket(results, header, cells),
+        partial(draw_curve, drawn, "bleu"),
+        findings.findings(results),
+        findings.caveats(results),
     )
-    if results.comparisons:
-        yield _paired(results)
 
 
-def _yes(difference: Difference) -> str:
-    return "–" if difference.value is None else "yes" if difference.significant else "no"
+def faults(results: Results) -> Section:
+    def percent(title: str, part: Scores) -> float | None:
+        return (share := _MEASURES[title](part)) and 100 * share
+
+    count, retention, panels = len(shown_buckets(results)), results.first.retention, []
+    for title in _MEASURES:
+        shares = {name: [percent(title, b) for b in s.buckets[:count]] for name, s in results.systems.items()}
+        if any(share is not None for own in shares.values() for share in own):
+            panels.append(Panel({name: (None, own) for name, own in shares.items()}, {"title": f"{title}, %"}))
+    is_thin = min(retention.short.n, retention.long.n) < THIN
+    otherwise = "There are too few short or long sentences to name a fault." if is_thin else ""
+    header = [f"{title}, %" for title in _MEASURES]
+    return Section(
+        "How do the outputs fail?",
+        "Missing: the reference's words that the output lacks, in each third of the reference. A good translation "
+        "also words things differently, so look at how this changes with length. Repeated: the output's runs of "
+        "three words that it has already written. Names and numbers are those that the reference keeps too, if there "
+        f"are any.{thinned(results)[1]}",
+        " ".join(findings.diagnosis(results)) or otherwise or "No fault clearly grows with length.",
+        by_bucket(results, header, lambda _, part: [number(percent(title, part)) for title in _MEASURES]),
+        partial(draw_panels, results, panels),
+    )
 
 
-def _leaders(results: Results) -> Section:
+def leaders(results: Results) -> Section | None:
+    if not (results.comparisons and results.leaders):
+        return None
     buckets, names = shown_buckets(results), list(results.systems)
     rows = [
         [name, *(number(part.bleu) for part in [*system.buckets[: len(buckets)], system])]
@@ -57,17 +108,16 @@ def _leaders(results: Results) -> Section:
     rows.append(["Sentences", *(str(part.n) for part in [*buckets, results.first])])
     header = [f"BLEU by source {results.unit}", *(bucket.spelled for bucket in buckets), "All"]
     return Section(
-        "leaders",
         "Which system leads at each length?",
         "Leaders are in bold. A lead is significant if its paired 95% interval is above zero. These are many tests, "
         "with no correction: by chance alone, about one in twenty would pass. Each bucket has its own penalty for "
         "short outputs, so buckets do not average to the overall score.",
         " ".join(sentences),
-        tables={"leaders": Table(header, rows, bold=bold)},
+        Table(header, rows, bold=bold),
     )
 
 
-def _scores(results: Results) -> Table:
+def scores(results: Results) -> Section:
     def row(label: str, curve: Curve, known: Scores | None = None) -> list[str]:
         overall = [str(curve.n), number(curve.bleu, 2), *bounds(curve.ci), number(curve.floor, 2), number(curve.chrf)]
         retention = [number(curve.retention.value, 2), *bounds(curve.retention.ci)]
@@ -80,54 +130,69 @@ def _scores(results: Results) -> Table:
         rows += [row(f"{name}, seed {seed}", curve) for seed, curve in system.seeds.items()]
     header = ["System", "Sentences", "BLEU", "BLEU 95% from", "BLEU 95% to", "Floor", "chrF", "Length ratio"]
     header += ["Retention", "Retention 95% from", "Retention 95% to"]
-    if any(system.known_words for system in results.systems.values()):
-        header.append("BLEU, no unknown words")
-    return Table(header, [cells[: len(header)] for cells in rows])
+    header += ["BLEU, no unknown words"] * any(system.known_words for system in results.systems.values())
+    retention, best = results.first.retention, max(results.systems, key=lambda name: results.systems[name].bleu or 0)
+    return Section(
+        "How do they score overall?",
+        f"On all {results.first.n:,} sentences. Retention is BLEU on {retention.long.label} {results.unit} "
+        f"({retention.long.n:,} sentences) over BLEU on {retention.short.label} ({retention.short.n:,}). It says how "
+        "steep a curve is. A worse system can have the higher retention, since it has less to lose.",
+        f"{best} scores {number(results.systems[best].bleu)} BLEU{', the most' if results.comparisons else ''}.",
+        Table(header, [cells[: len(header)] for cells in rows]),
+    )
 
 
-def _paired(results: Results) -> Section:
-    def cells(difference: Difference) -> list[str]:
-        return [number(difference.value, 2), *bounds(difference.ci), _yes(difference)]
+def paired_tests(results: Results) -> Section | None:
+    def row(label: str, measure: str, gain: Difference, is_judged: bool = True) -> list[str]:
+        verdict = "–" if gain.value is None else "not judged" if not is_judged else "yes" if gain.significant else "no"
+        return [label, measure, number(gain.value, 2), *bounds(gain.ci), verdict]
 
-    baseline, rows, by_length = results.comparisons[0].baseline, [], []
+    if not results.comparisons:
+        return None
+    baseline, rows = results.comparisons[0].baseline, []
     for pair in results.comparisons:
         is_judged = not pair.withheld and are_close(results.systems[pair.system], results.first)
-        retention = cells(pair.retention) if is_judged else [*cells(pair.retention)[:3], "not judged"]
-        rows.append([pair.system, *cells(pair.bleu), *retention])
-        rows += [
-            [f"{pair.system}, seed {seed}", *["–"] * 4, *cells(gain)]
-            for seed, gain in pair.retention_by_seed.items()
-            if is_judged
-        ]
-        by_length += [
-            [pair.system, b.spelled, str(b.n), *cells(gain)]
-            for b, gain in zip(shown_buckets(results), pair.buckets, strict=False)
-        ]
-    header = [
-        f"{name}{part}" for name in ("BLEU", "Retention") for part in ("", " 95% from", " 95% to", " significant")
-    ]
-    tables = {"paired-tests": Table([f"Minus {baseline}", *header], rows)}
-    if by_length:
-        columns = [
-            f"Minus {baseline}",
-            f"Source {results.unit}",
-            "Sentences",
-            "BLEU",
-            "95% from",
-            "95% to",
-            "Significant",
-        ]
-        tables["paired-by-length"] = Table(columns, by_length)
+        rows += [row(pair.system, "BLEU", pair.bleu), row(pair.system, "Retention", pair.retention, is_judged)]
+        for seed, gain in pair.retention_by_seed.items() if is_judged else ():
+            rows.append(row(pair.system, f"Retention, seed {seed}", gain))
+        for bucket, gain in zip(shown_buckets(results), pair.buckets, strict=False):
+            rows.append(row(pair.system, f"BLEU on {bucket.label}", gain, not bucket.thin))
     differing = [pair.system for pair in results.comparisons if pair.bleu.significant]
     which = few(differing, results) if differing else "no system"
-    if len(differing) == len(results.comparisons) > 1:
-        which = "every other system"
+    which = "every other system" if len(differing) == len(results.comparisons) > 1 else which
     return Section(
-        "paired-tests",
         "Could the differences be chance?",
         f"Each system minus {baseline}. The paired test draws the sentences anew {results.settings.resamples:,} times, "
         "the same ones for both systems. An interval that holds zero shows no difference. Retention is judged only "
         "between systems that are close on short sentences, are not too weak, and have enough sentences.",
         f"BLEU differs from that of {baseline} by more than chance for {which}.",
-        tables=tables,
+        Table([f"Minus {baseline}", "In", "Difference", "95% from", "95% to", "Significant"], rows, text_columns=2),
+    )
+
+
+def other_tests(results: Results) -> Section | None:
+    def draw(figure: Figure) -> None:
+        lines: dict[str, Any] = {}
+        for axes, (title, test) in zip(grid(figure, len(tests), columns=1), tests.items(), strict=True):
+            lines |= draw_curves(axes, test, styles_of(results))
+            axes.set_title(title)
+        legend(figure, lines)
+
+    tests = {title: findings.fairest(whole) for title, whole in results.other_tests.items()}
+    lines, notes, rows, answers = [], [], [], []
+    for (title, test), whole in zip(tests.items(), results.other_tests.values(), strict=True):
+        lines += findings.findings(test)
+        notes += [*findings.caveats(test), *whole.about.values()]
+        answers += [findings.overall_on(title, whole), findings.conclusion(test)]
+        for name, system in test.systems.items():
+            parts: dict[str, Scores] = {"not trained on": system} if test is not whole else {}
+            parts |= {"all": whole.systems[name]} | {b.spelled: b for b in system.buckets if b.n}
+            rows += [
+                [f"{name} on {title}", label, str(part.n), number(part.bleu), span(part.ci), number(part.chrf)]
+                for label, part in parts.items()
+            ]
+    table = Table(["System", f"Source {results.unit}", "Sentences", "BLEU", "95%", "chrF"], rows)
+    caption = "The same models, buckets and intervals, on other test sets."
+    return (
+        Section("Does it hold on other text?", caption, " ".join(answers), table, draw, lines, notes) if tests else None
     )

@@ -1,9 +1,7 @@
-"""Quality against the size of the state: shown whenever a run has states of several sizes."""
+"""Quality against the size of the state: by design, by length, and by the width of the one vector."""
 
-from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -11,57 +9,59 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.differences import differing_keys, families
 from onevector.evaluation.results import BucketScores, Results, SystemScores
+from onevector.report.charts import Panel, draw_curves, draw_panels, log_axis
 from onevector.report.descriptions import design_of, values_of
 from onevector.report.findings import shown_buckets
 from onevector.report.sections import Section
-from onevector.report.sections.curve import draw_curve
-from onevector.report.style import Style, bucket_axis, is_narrow, legend, log_axis, nth_style, side_by_side
+from onevector.report.style import Style, grid, legend, nth_style
 from onevector.report.tables import Table
 from onevector.report.words import listed, number, span
 
-FILES = ["sizes", "memory"]
 # What a design may change about a model. Whether it has a position prior follows from its memory and attention.
-_STATE = ("model.memory.", "model.attention", "model.summary_size", "model.width")
+_STATE = ("model.memory.", "model.attention", "model.summary_size", "model.width", "model.position_prior")
 
 Systems = dict[str, SystemScores]
 
 
-def sections(results: Results) -> Iterator[Section]:
+def _counted(results: Results, with_memory: bool = False) -> Systems:
+    """The models whose states were counted, if there are several and some have less than full attention."""
     counted = {name: system for name, system in results.systems.items() if system.readable}
     compressed = [system for system in counted.values() if design_of(system)[0] != "full attention"]
-    has_memory = any(system.slots for system in compressed)
-    retention, unit = results.first.retention, results.unit
-    if not ((has_memory and len(counted) > 1) or len({round(system.readable or 0) for system in compressed}) > 1):
-        return
+    has_sizes = not with_memory and len({round(system.readable or 0) for system in compressed}) > 1
+    return counted if has_sizes or (any(system.slots for system in compressed) and len(counted) > 1) else {}
+
+
+def sizes(results: Results) -> Section | None:
+    retention, counted = results.first.retention, _counted(results)
+    if not (counted and retention.short.n and retention.long.n):
+        return None
     designs, notes = _designs(counted)
-    if retention.short.n and retention.long.n:
-        yield Section(
-            "sizes",
-            "What does a state of each size buy?",
-            "BLEU, with 95% intervals, against the numbers that the decoder was given of a sentence, counted on the "
-            f"test set. The designs are {listed(dict.fromkeys(design_of(s)[0] for s in counted.values()))}. A line "
-            "joins the models of one design. A hollow mark is a further model of a size that its line already has. A "
-            "star marks a design that grows with the sentence.",
-            _conclusion(designs, f"{retention.long.label} {unit}"),
-            partial(_draw_sizes, designs, unit),
-            3.8,
-            [*_rankings(designs), *_seed_gaps(counted)],
-            {"sizes": _table(designs, retention.short, retention.long)},
-            notes,
-        )
-    if has_memory:
-        buckets = shown_buckets(results)
-        rows = [[name, *(number(b.readable, 0) for b in s.buckets[: len(buckets)])] for name, s in counted.items()]
-        yield Section(
-            "memory",
-            "How does each design fall with length?",
-            "BLEU by source length, with 95% intervals. Fixed states are orange, growing ones blue, and larger ones "
-            "darker.",
-            _kept(counted),
-            partial(_draw_curves, results, designs),
-            2.4,
-            tables={"memory": Table(["Numbers readable", *(bucket.spelled for bucket in buckets)], rows)},
-        )
+    return Section(
+        "What does a state of each size buy?",
+        "BLEU, with 95% intervals, against the numbers that the decoder was given of a sentence, counted on the "
+        f"test set. The designs are {listed(dict.fromkeys(design_of(s)[0] for s in counted.values()))}. A line "
+        "joins the models of one design. A hollow mark is a further model of a size that its line already has. A "
+        "star marks a design that grows with the sentence.",
+        _conclusion(designs, f"{retention.long.label} {results.unit}"),
+        _table(designs, retention.short, retention.long),
+        partial(_draw_sizes, designs, results.unit),
+        [*_rankings(designs), *_seed_gaps(counted)],
+        notes,
+    )
+
+
+def memory(results: Results) -> Section | None:
+    if not (counted := _counted(results, with_memory=True)):
+        return None
+    buckets = shown_buckets(results)
+    rows = [[name, *(number(b.readable, 0) for b in s.buckets[: len(buckets)])] for name, s in counted.items()]
+    return Section(
+        "How does each design fall with length?",
+        "BLEU by source length, with 95% intervals. Fixed states are orange, growing ones blue, larger ones darker.",
+        _kept(counted),
+        Table(["Numbers readable", *(bucket.spelled for bucket in buckets)], rows),
+        partial(_draw_curves, results, _designs(counted)[0]),
+    )
 
 
 def capacity(system: SystemScores) -> int | None:
@@ -76,7 +76,7 @@ def capacity(system: SystemScores) -> int | None:
 def _designs(systems: Systems) -> tuple[dict[str, Systems], list[str]]:
     """The models of each design. One that differs from the main family in more than its state is a design apart."""
     with_prior = {name for name, s in systems.items() if s.settings.get("model.position_prior") and s.slots}
-    main, *others = sorted(families(systems, (*_STATE, "model.position_prior")), key=len, reverse=True)
+    main, *others = sorted(families(systems, _STATE), key=len, reverse=True)
     designs: dict[str, Systems] = {}
     for name, system in main.items():
         design = design_of(system)[0]
@@ -88,8 +88,7 @@ def _designs(systems: Systems) -> tuple[dict[str, Systems], list[str]]:
     first, notes = next(iter(main.values())), []
     if apart:
         each = (
-            f"{name} ({values_of(system, differing_keys([first, system], (*_STATE, 'model.position_prior')))})"
-            for name, system in apart.items()
+            f"{name} ({values_of(system, differing_keys([first, system], _STATE))})" for name, system in apart.items()
         )
         notes.append(f"These differ from the rest in more than their state: {listed(each)}.")
     if without := [design for design, own in designs.items() if with_prior and not with_prior & own.keys()]:
@@ -166,7 +165,7 @@ def _table(designs: dict[str, Systems], short: BucketScores, long: BucketScores)
 
 def _draw_sizes(designs: dict[str, Systems], unit: str, figure: Figure) -> None:
     lines = {}
-    for axes, length in zip(side_by_side(figure, sharex=True, sharey=True)[0], ("short", "long"), strict=True):
+    for axes, length in zip(grid(figure, 2, sharex=True, sharey=True), ("short", "long"), strict=True):
         for place, (design, own) in enumerate(designs.items()):
             style, systems = nth_style(place), list(own.values())
             if capacity(systems[0]) is None:
@@ -181,37 +180,70 @@ def _draw_sizes(designs: dict[str, Systems], unit: str, figure: Figure) -> None:
             style |= {} if joined[1:] else {"linestyle": "none"}
             (lines[design],) = axes.plot([part.readable for part in joined], [part.bleu for part in joined], **style)
         log_axis(axes.xaxis)
-        axes.set(title=f"{length.capitalize()} sentences: {parts[0].label} {unit}", xlabel="Numbers kept")
-        if axes.get_subplotspec().is_first_col():
-            axes.set_ylabel("BLEU")
+        axes.set(
+            title=f"{length.capitalize()} sentences: {parts[0].label} {unit}", xlabel="Numbers kept", ylabel="BLEU"
+        )
     axes.set_ylim(bottom=0)
     legend(figure, lines)
 
 
 def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) -> None:
-    """A panel for each design, unless all the lines fit in one."""
-    panels = {design: own for design, own in designs.items() if len(own) > 1}
-    loose = {name: system for own in designs.values() if len(own) == 1 for name, system in own.items()}
-    if sum(map(len, designs.values())) <= 10:
-        panels, loose = {}, {name: system for own in designs.values() for name, system in own.items()}
-    panels |= {"others" if panels else "": loose} if loose else {}
-    columns = 1 if is_narrow(figure) else min(2, len(panels))
-    rows = -(-len(panels) // columns)
-    figure.set_figheight(figure.get_figheight() * max(1.5, rows))
-    grid: Any = figure.subplots(rows, columns, sharey=True, squeeze=False).flat
-    for axes, (title, own) in zip(grid, panels.items(), strict=False):
-        count, lines = bucket_axis(axes, results), dict[str, Any]()
+    """A panel for each design that has several models, unless all the lines fit in one."""
+    panels: dict[str, Systems] = {}
+    for design, own in designs.items():
+        panels.setdefault("" if len(results.systems) <= 10 else design if len(own) > 1 else "others", {}).update(own)
+    for axes, (title, own) in zip(grid(figure, len(panels), sharey=True), panels.items(), strict=True):
+        styles: dict[str, Style] = {}
         for colours, grows in (("Oranges", False), ("Blues", True)):
             names = [name for name, system in own.items() if (capacity(system) is None) == grows]
             names.sort(key=lambda name: own[name].retention.long.readable or 0)
             shades = matplotlib.colormaps[colours](np.linspace(0.95, 0.45, len(names))[::-1])
-            for name, shade in zip(names, shades, strict=True):
-                lines[name] = draw_curve(axes, own[name], count, nth_style(len(lines)) | {"color": shade})
-        axes.set(title=title, ylabel="BLEU")
+            styles |= {name: nth_style(i) | {"color": shades[i]} for i, name in enumerate(names)}
+        lines = draw_curves(axes, results.model_copy(update={"systems": {n: own[n] for n in styles}}), styles)
+        axes.set(title=title, ylim=(0, 1.05 * max(b.bleu or 1 for s in results.systems.values() for b in s.buckets)))
         if len(panels) == 1:
-            legend(figure, lines)
+            legend(figure, dict(zip(styles, lines.values(), strict=False)))
         else:
-            axes.legend(lines.values(), lines, fontsize="x-small", ncols=2, loc="upper right", handlelength=1.5)
-    axes.set_ylim(0, axes.get_ylim()[1] * (1 if len(panels) == 1 else 1.5))  # room for the legends
-    for spare in grid[len(panels) :]:
-        spare.axis("off")
+            axes.legend(lines.values(), styles, fontsize="x-small", ncols=2, loc="lower left", handlelength=1.5)
+
+
+def width(results: Results) -> Section | None:
+    """For single-vector models that differ only in their width."""
+    single = {name: system for name, system in results.systems.items() if system.attention == "none" and system.width}
+    groups = (
+        sorted(group.items(), key=lambda item: item[1].width or 0) for group in families(single, ("model.width",))
+    )
+    if not (series := [group for group in groups if group[0][1].width != group[-1][1].width]):
+        return None
+    keys = differing_keys([group[0][1] for group in series], ("model.width", "model.encoder.name"))
+    top, rows = max(bucket.mean_length or 0 for bucket in results.first.buckets), []
+    panel = Panel({}, {"xlabel": "Width of the vector", "ylabel": f"BLEU halves at ({results.unit})"}, log="x")
+    for name, s in (item for item in results.systems.items() if item[1].width):
+        rows.append([name, str(s.width), number(s.buckets[0].bleu), number(s.halving.value), span(s.halving.ci)])
+        panel.lines[name] = [s.width or 0], [s.halving.value or top]
+        panel.faint += [(name, ([s.width or 0] * 2, s.halving.ci))] if s.halving.ci else []
+    for group in series:
+        panel.faint.append(
+            (group[0][0], ([s.width or 0 for _, s in group], [s.halving.value or top for _, s in group]))
+        )
+    return Section(
+        "Does a wider vector move the cliff?",
+        "The cliff is the source length at which BLEU falls to half of the first bucket's, here with 95% intervals. "
+        f"A line joins models that differ only in width. One that never halves is drawn at {top:.0f} {results.unit}.",
+        " ".join(_cliffs(group[0][1], group[-1][1], results.unit, values_of(group[0][1], keys)) for group in series),
+        Table(["System", "Width", "First bucket's BLEU", "Halves at", "95%"], rows),
+        partial(draw_panels, results, [panel]),
+    )
+
+
+def _cliffs(narrow: SystemScores, wide: SystemScores, unit: str, settings: str) -> str:
+    halves = (
+        f"at width {s.width} " + (f"halves at {s.halving.value:.0f} {unit}" if s.halving.value else "does not halve")
+        for s in (narrow, wide)
+    )
+    text = f"With the {narrow.encoder} encoder{f' and {settings}' if settings else ''}, BLEU {', and '.join(halves)}."
+    if not (narrow.halving.ci and wide.halving.ci):
+        return text
+    if (is_later := wide.halving.ci[0] > narrow.halving.ci[1]) or wide.halving.ci[1] < narrow.halving.ci[0]:
+        return f"{text} The wider vector moves the cliff {'later' if is_later else 'earlier'}."
+    return f"{text} Their intervals overlap, so width shows no clear effect."

@@ -1,13 +1,14 @@
 """The rival explanations of a falling curve. Each gets a verdict only if the run holds the control for it."""
 
 import math
-from collections.abc import Iterator
 
 from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
 from onevector.evaluation.study_results import Joined, Loss
 from onevector.report.findings import HOLDS_UP, are_close, training_limits, with_shape
-from onevector.report.sections import Section, joined, loss, measured, training
+from onevector.report.sections import Section, measured
+from onevector.report.sections.costs import tokens_in
+from onevector.report.sections.studies import join_cost, pooled, worsens
 from onevector.report.tables import Table
 from onevector.report.words import listed, number, span
 
@@ -16,12 +17,12 @@ _SMALL_PART = 0.25  # of the fall; an explanation of less is ruled out
 Verdict = tuple[bool, str] | None  # whether it is ruled out, and the evidence; None if the run has no control for it
 
 
-def sections(results: Results) -> Iterator[Section]:
+def verdicts(results: Results) -> Section | None:
     cases = [_Case(results, name) for name in with_shape(results, "falls") if results.systems[name].training]
     if not cases:
-        return
+        return None
     case = next((case for case in cases if case.twin("train.even_lengths")), cases[0])
-    verdicts = {
+    found_for = {
         "Outputs stop early": case.stop_early(),
         "Long sentences were rare in training": case.rare(),
         "Long sentences have harder content": case.harder_content(),
@@ -29,19 +30,18 @@ def sections(results: Results) -> Iterator[Section]:
         "It is only a weaker learner": case.weaker_learner(),
     }
     if any(system.slots and system.settings.get("model.position_prior") for system in case.level.values()):
-        verdicts["Attention's lead is only its position prior"] = case.prior()
-    rows = [[rival, "ruled out" if found[0] else "open", found[1]] for rival, found in verdicts.items() if found]
+        found_for["Attention's lead is only its position prior"] = case.prior()
+    rows = [[rival, "ruled out" if found[0] else "open", found[1]] for rival, found in found_for.items() if found]
     groups = {verdict: [row[0] for row in rows if row[1] == verdict] for verdict in ("ruled out", "open")}
-    groups["not tested"] = [rival for rival, found in verdicts.items() if not found]
-    yield Section(
-        "verdicts",
+    groups["not tested"] = [rival for rival, found in found_for.items() if not found]
+    return Section(
         "Could something else explain the fall?",
         f"A falling curve alone does not prove a bottleneck. Each row is another reason why {case.name} might lose "
         "BLEU on long sentences. “Ruled out” means that it cannot explain the fall by itself; it may still add to it.",
         " ".join(
             f"{name.capitalize()}: {listed(f'“{rival}”' for rival in own)}." for name, own in groups.items() if own
         ),
-        tables={"verdicts": Table(["Explanation", "Verdict", "Evidence"], rows, text_columns=3)},
+        Table(["Explanation", "Verdict", "Evidence"], rows, text_columns=3),
     )
 
 
@@ -84,7 +84,7 @@ class _Case:
     def rare(self) -> Verdict:
         if limit := training_limits(self.results).get(self.name):
             return False, f"It trained only on up to {limit} {self.results.unit} (train.max_length)."
-        short, long = training.tokens_seen(self.system, [self.retention.short, self.retention.long])
+        short, long = tokens_in(self.system, self.retention.short), tokens_in(self.system, self.retention.long)
         evidence = f"It trained on {long:,} tokens in sentences of {self.long}, and {short:,} in short ones."
         if not (twin := self.twin("train.even_lengths")):
             return long >= short, evidence
@@ -94,21 +94,20 @@ class _Case:
         return self._explains_little(with_its_long), evidence
 
     def harder_content(self) -> Verdict:
-        if not (study := {name: found for name, found, _ in measured(self.results, "joined", Joined)}.get(self.name)):
+        if not (study := measured(self.results, "joined", Joined).get(self.name)):
             return None
         last = study.joins[-1]
-        is_large = last.alone - last.together >= _SMALL_PART * (1 - (self.retention.value or 0)) * last.alone
-        return joined.falls(study) and is_large and study.in_training, (
+        return join_cost(study) >= _SMALL_PART * (1 - (self.retention.value or 0)) and study.in_training, (
             f"The same short sentences score {last.alone:.1f} alone and {last.together:.1f} joined {last.sentences} "
             f"at a time (95% of the change: {span(last.ci)})."
             f"{'' if study.in_training else ' It never trained on joins.'}"
         )
 
     def search(self) -> Verdict:
-        if not (study := {name: found for name, found, _ in measured(self.results, "loss", Loss)}.get(self.name)):
+        if not (study := measured(self.results, "loss", Loss).get(self.name)):
             return None
-        short, long = loss.pooled(study, self.retention.short), loss.pooled(study, self.retention.long)
-        return loss.worsens(study, self.system), (
+        short, long = pooled(study, self.retention.short), pooled(study, self.retention.long)
+        return worsens(study, self.system), (
             f"With no search, its loss goes from {short[0]:.2f} nats per token on short sentences to {long[0]:.2f} on "
             f"long ones, and what it gains from its source from {short[1]:.2f} to {long[1]:.2f}."
         )
@@ -116,10 +115,7 @@ class _Case:
     def weaker_learner(self) -> Verdict:
         for name, system in self.level.items():
             if are_close(system, self.system) or (system.retention.short.bleu or 0) < (self.retention.short.bleu or 0):
-                return (
-                    True,
-                    f"From short to long sentences {_curve(name, system)}, but {_curve(self.name, self.system)}.",
-                )
+                return True, f"As sentences grow, {_curve(name, system)}, but {_curve(self.name, self.system)}."
         return None
 
     def prior(self) -> Verdict:

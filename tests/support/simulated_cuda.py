@@ -7,11 +7,11 @@ speed.
 from typing import Any
 
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
-from onevector.runtime.devices import switched_off
+from onevector.model.ops.precision import switched_off
 
 CUDA = torch.device("cuda", 0)
 _CLAIMS = {"device": CUDA, "is_cuda": True, "is_cpu": False}
@@ -27,6 +27,12 @@ def _put_on_device(tensor: Tensor) -> Tensor:
     if tensor.layout == torch.strided:
         tensor.untyped_storage().simulated = True  # type: ignore[attr-defined]
     return tensor
+
+
+def tensors_in(nest: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    apply_to_collection(nest, Tensor, found.append)
+    return found
 
 
 class SimulatedCuda(TorchFunctionMode):
@@ -53,15 +59,15 @@ class SimulatedCuda(TorchFunctionMode):
         if name in ("to", "cpu", "cuda"):
             return self._move(name, args[0], args[1:], kwargs)
 
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        tensors = tensors_in((args, kwargs))
         on_device = any(map(_is_on_device, tensors))
         if on_device:
             self._check(name, args, tensors)
         if kwargs.get("device") is not None:
             on_device, kwargs["device"] = torch.device(kwargs["device"]).type == "cuda", "cpu"
         result = func(*args, **kwargs)
-        for leaf in tree_leaves(result) if on_device else ():
-            if isinstance(leaf, Tensor) and not any(leaf is given for given in tensors):
+        for leaf in tensors_in(result) if on_device else ():
+            if not any(leaf is given for given in tensors):
                 _put_on_device(leaf)
         return result
 

@@ -1,0 +1,95 @@
+"""Two studies of length itself: without harder content, and without search."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from onevector.config.schema import LengthUnit
+from onevector.data.joins import JOIN_COUNTS, longest_part
+from onevector.data.languages import length_of
+from onevector.data.prepared import EncodedPair
+from onevector.data.tokenizer import END, PAD, START
+from onevector.evaluation.sentence_stats import SentenceStats, bleu, interval, resampled_bleu
+from onevector.evaluation.studies import Context
+from onevector.evaluation.study_results import Join, Joined, Loss, LossAtLength
+from onevector.model.seq2seq import Seq2Seq
+from onevector.storage.text import Pair
+from onevector.translator import pad
+
+_MOST_SENTENCES, _BATCH = 1200, 32
+
+
+def joined(context: Context) -> Joined | None:
+    """The same short sentences, translated alone and joined: content is fixed, and only length varies."""
+    settings, unit, longest = context.experiment.evaluate, context.prepared.unit, longest_part(context.experiment.data)
+    pairs = [p for p in context.pairs if 0 < length_of(p[0], unit) <= longest]
+    random.Random(0).shuffle(pairs)
+
+    def translate(sentences: list[str]) -> list[str]:
+        return context.translator.texts(context.translator.search(sentences, **settings.search))
+
+    tokenize = settings.tokenize or context.prepared.bleu_tokenizer(settings.split)
+    joins = measure_joins(translate, pairs[:_MOST_SENTENCES], tokenize, unit, settings.resamples)
+    in_training = context.prepared.manifest["joins"] > 0
+    return Joined(longest=longest, in_training=in_training, joins=joins) if joins else None
+
+
+def measure_joins(
+    translate: Callable[[list[str]], list[str]], pairs: list[Pair], tokenize: str, unit: LengthUnit, resamples: int
+) -> list[Join]:
+    # A number that every count divides, so that each join uses the very same sentences.
+    pairs = pairs[: len(pairs) - len(pairs) % math.lcm(*JOIN_COUNTS)]
+    if not pairs:
+        return []
+    sources, references = [source for source, _ in pairs], [reference for _, reference in pairs]
+    alone, joins = translate(sources), []
+    for count in (1, *JOIN_COUNTS):
+        inputs, scorer = _join(sources, count), SentenceStats([_join(references, count)], tokenize)
+        together = alone if count == 1 else translate(inputs)
+        counts = np.stack([scorer.bleu_columns(_join(alone, count)), scorer.bleu_columns(together)])
+        scores, resampled = bleu(counts.sum(1)), resampled_bleu(counts, resamples, [count])
+        length = sum(length_of(line, unit) for line in inputs) / len(inputs)
+        ci = interval(resampled[:, 1] - resampled[:, 0])
+        joins.append(
+            Join(sentences=count, n=len(inputs), mean_length=length, alone=scores[0], together=scores[1], ci=ci)
+        )
+    return joins
+
+
+def _join(lines: Sequence[str], count: int) -> list[str]:
+    return [" ".join(lines[start : start + count]) for start in range(0, len(lines), count)]
+
+
+def loss(context: Context) -> Loss | None:
+    """Teacher-forced loss by length, with the true source and with another's."""
+    return measure_loss(context.translator.model, context.held_out())
+
+
+def measure_loss(model: Seq2Seq, pairs: list[EncodedPair]) -> Loss | None:
+    # Keyed by source, so that a repeated sentence is never swapped for itself.
+    by_length: dict[int, dict[tuple[int, ...], list[int]]] = defaultdict(dict)
+    for source, target, length in pairs:
+        by_length[length].setdefault(tuple(source), target)
+    rows = []
+    for length, group in sorted(by_length.items()):
+        if len(group) > 1:
+            sources, targets = [list(source) for source in group], list(group.values())
+            own, swapped = (_summed_loss(model, order, targets) for order in (sources, sources[1:] + sources[:1]))
+            tokens = sum(len(target) + 1 for target in targets)
+            rows.append(LossAtLength(length=length, n=len(group), tokens=tokens, own=own, swapped=swapped))
+    return Loss(lengths=rows) if rows else None
+
+
+@torch.inference_mode()
+def _summed_loss(model: Seq2Seq, sources: list[list[int]], targets: list[list[int]]) -> float:
+    total, device = 0.0, model.output_bias.device
+    for start in range(0, len(sources), _BATCH):
+        source = pad([[*ids, END] for ids in sources[start : start + _BATCH]], device)
+        target = pad([[START, *ids, END] for ids in targets[start : start + _BATCH]], device)
+        logits, labels = model(source, target[:, :-1]).flatten(0, 1), target[:, 1:].flatten()
+        total += torch.nn.functional.cross_entropy(logits, labels, ignore_index=PAD, reduction="sum").item()
+    return total
