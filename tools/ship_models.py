@@ -13,10 +13,10 @@ import onevector
 from onevector.config import loading
 from onevector.data.prepare import prepare
 from onevector.evaluation.results import Results
+from onevector.runs.folder import model_folder
 from onevector.runtime.progress import no_progress
 from onevector.storage.files import file_digest, replacing_folder, write_bytes
 from onevector.storage.model_folder import SHIPPED, WEIGHTS, ModelMetadata
-from onevector.storage.run_folder import model_folder
 
 MOST_BLEU_LOST = 0.1
 
