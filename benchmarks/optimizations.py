@@ -72,7 +72,10 @@ def _training(system, prepared):
     from onevector.training.module import TranslationModule
 
     module = TranslationModule(system.model.model_dump(), system.train.model_dump(), 1, *prepared.tokenizer.sizes)
-    data, optimizer = TranslationDataModule(prepared, system.train, 1), module.configure_optimizers()["optimizer"]
+    data, optimizer = (
+        TranslationDataModule(prepared, system.train, 1, module.model),
+        module.configure_optimizers()["optimizer"],
+    )
     stride = system.train.steps // STEPS
     chosen = iter([as_tensors(data.training_batch(step)) for step in range(stride // 2, system.train.steps, stride)])
 

@@ -28,6 +28,8 @@ def run(
     out: AnyPath | None = None,
     overwrite: bool = False,
     retrain: Sequence[str] = (),
+    only: Sequence[str] = (),
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Run all four stages of a YAML file, a bundled experiment or a run's folder. Returns the content of results.json.
 
@@ -39,13 +41,20 @@ def run(
 
     from onevector.runs.stages import run_stage
 
-    names = [retrain] if isinstance(retrain, str) else retrain
-    results = run_stage("run", settings, Path(out or loading.locate(experiment)[1]), overwrite, names)
+    retrain, only = ([names] if isinstance(names, str) else names for names in (retrain, only))
+    results = run_stage(
+        "run", settings, Path(out or loading.locate(experiment)[1]), overwrite, retrain, only, trust_code
+    )
     return results.model_dump(mode="json") if results else {}
 
 
 def build(
-    experiment: AnyPath = "demo", overrides: Overrides = (), *, model: str | None = None, seed: int | None = None
+    experiment: AnyPath = "demo",
+    overrides: Overrides = (),
+    *,
+    model: str | None = None,
+    seed: int | None = None,
+    trust_code: bool = False,
 ) -> tuple["TranslationModule", "TranslationDataModule"]:
     """One untrained model of an experiment and its data, for a Trainer of your own. By default, the first of each."""
     from onevector.config import loading
@@ -57,7 +66,7 @@ def build(
 
     from onevector.runs.stages import module_and_data
 
-    return module_and_data(settings, name, settings.seeds_of(name)[0] if seed is None else seed)
+    return module_and_data(settings, name, settings.seeds_of(name)[0] if seed is None else seed, trust_code)
 
 
 def load(
@@ -68,21 +77,13 @@ def load(
     fast_path: bool = True,
 ) -> "Translator":
     """Open a trained or shipped model. One with a part from a file or module needs `trust_code`."""
-    from onevector.data.tokenizer import Tokenizer
     from onevector.storage.model_folder import ModelMetadata, find_model
 
-    folder = find_model(model_dir)
-    metadata = ModelMetadata.read(folder)
-    code = metadata.trusted_code(folder, trust_code)
+    ModelMetadata.read(folder := find_model(model_dir))  # a wrong name is refused before the slow import
 
     from onevector.translator import Translator
 
-    metadata.check_files(folder)
-    translator = Translator.open(
-        folder, metadata.recipe.model, code, Tokenizer.load(folder, metadata.tokenizer), device, fast_path
-    )
-    translator.length_penalty = metadata.length_penalty
-    return translator
+    return Translator.load(folder, trust_code, device, fast_path)
 
 
 def score(

@@ -49,7 +49,7 @@ class _Command(TyperCommand):
 
 command = partial(app.command, cls=_Command)
 
-TrustCode = Annotated[bool, Option("--trust-code", help="Run the code of a model's custom parts.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run code that comes with a model.")]
 Buckets = Annotated[str | None, Option(help="Upper edges: 10,20,30 means 1-10, 11-20, 21-30, 31+.")]
 Short = Annotated[str | None, Option(help="The short range of retention, such as 1-20.")]
 Long = Annotated[str | None, Option(help="The long range of retention, such as 51-80 or 41+.")]
@@ -62,9 +62,9 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             list[str] | None,
             Argument(
                 metavar="[EXPERIMENT] [key=value]...",
-                help="A YAML file, a run's folder or a bundled name (demo, the default; echo, encoders, width, length, "
-                "cost, multi30k, europarl-quick, europarl, europarl-reference, memory, sizes, europarl-gpu, "
-                "bahdanau2015), then overrides such as train.steps=1000.",
+                help="A YAML file, a run's folder or a bundled name (demo, the default; echo, embeddings, encoders, "
+                "width, length, cost, multi30k, europarl-quick, europarl, europarl-reference, memory, sizes, "
+                "europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
             ),
         ] = None,
         out: Annotated[Path | None, Option(help="The run's folder.", show_default="runs/EXPERIMENT")] = None,
@@ -74,6 +74,11 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         retrain: Annotated[
             list[str] | None, Option(metavar="NAME", help="Train this model again, changed or not. May be repeated.")
         ] = None,
+        only: Annotated[
+            list[str] | None,
+            Option(metavar="NAME", help="Train only this model, and draw it beside published lines. May be repeated."),
+        ] = None,
+        trust_code: TrustCode = False,
         dry_run: Annotated[
             bool, Option("--dry-run", help="Say what would be done, and how long it would take.")
         ] = False,
@@ -83,15 +88,16 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         overrides = list(arguments or [])
         name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
         experiment, out = loading.load(loading.find(name), overrides), out or loading.locate(name)[1]
+        asked = stage, experiment, out, overwrite, retrain or (), only or (), trust_code
         if dry_run:
             from onevector.runs.dry_run import dry_run as estimate
 
-            print(estimate(stage, experiment, out, overwrite, retrain or ()))
+            print(estimate(*asked))
             return
 
         from onevector.runs.stages import run_stage
 
-        if results := run_stage(stage, experiment, out, overwrite, retrain or ()):
+        if results := run_stage(*asked):
             _close_with(results, out)
 
 

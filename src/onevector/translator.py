@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from onevector.config.schema import ModelConfig
+from onevector.data.batches import Text
 from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.model.approximate import approximated
@@ -24,7 +25,7 @@ from onevector.parts.build import build_model, load_weights
 from onevector.parts.lookup import explain, is_from_users_code
 from onevector.runtime.devices import pick_device
 from onevector.runtime.progress import ProgressCallback, log, no_progress
-from onevector.storage.model_folder import Code
+from onevector.storage.model_folder import Code, ModelMetadata
 from onevector.storage.text import MAX_SENTENCE, tidy
 
 if TYPE_CHECKING:
@@ -72,6 +73,16 @@ class Translator:
         model.set_fast_path("cpu" if fast_path and target.type == "cpu" else None)
         return cls(model.to(target), tokenizer, str(folder))
 
+    @classmethod
+    def load(cls, folder: Path, trust_code: bool, device: str, fast_path: bool) -> "Translator":
+        metadata = ModelMetadata.read(folder)
+        code = metadata.trusted_code(folder, trust_code)
+        metadata.check_files(folder)
+        tokenizer = Tokenizer.load(folder, metadata.tokenizer)
+        translator = cls.open(folder, metadata.recipe.model, code, tokenizer, device, fast_path)
+        translator.length_penalty = metadata.length_penalty
+        return translator
+
     @property
     def device(self) -> torch.device:
         return self.model.output_bias.device
@@ -108,7 +119,14 @@ class Translator:
         return [self.tokenizer.target.decode(hypothesis.tokens) for hypothesis in hypotheses]
 
     def notice(self, sentences: Sequence[str]) -> str | None:
-        """Says what the vocabulary cannot represent, if anything."""
+        """Says what the encoder cannot read, if anything."""
+        if self.model.encoder.asks_for("text"):
+            cut = int(self.is_cut(sentences).sum())
+            return (
+                f"Past the encoder's length limit, and so read only in part: {cut:,} of {len(sentences):,} sentences."
+                if cut
+                else None
+            )
         unknown = list(dict.fromkeys(self.tokenizer.source.unknown([tidy(sentence) for sentence in sentences])))
         if not unknown:
             return None
@@ -116,29 +134,43 @@ class Translator:
         named = ", ".join(repr(text[:30]) for text in unknown[:_MOST_NAMED])
         return f"The model's vocabulary cannot represent {named}{more}. It reads such text as one unknown token."
 
+    def is_cut(self, sentences: Sequence[str]) -> np.ndarray:
+        return np.array(self.model.encoder.is_cut(list(map(tidy, sentences))) if sentences else [], bool)
+
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
-        """The summary vectors, [sentences, summary_size]."""
-        sources = [[*ids, END] for ids in self._token_ids(sentences)]
-        summaries = np.zeros((len(sources), self.model.config.summary_size or 0), np.float32)
-        for batch in _batches(sources, 64, _BATCH_TOKENS):
-            summaries[batch] = self.read([sources[i] for i in batch]).summary.cpu().numpy()
+        """The summary vectors, [sentences, summary_size]. A pretrained encoder's are as it publishes them."""
+        sentences, own_size = (
+            sentences if isinstance(sentences, str) else list(sentences),
+            self.model.encoder.vector_size,
+        )
+        summaries = np.zeros((len(sentences), own_size or self.model.config.summary_size or 0), np.float32)
+        for rows, batch in self._in_batches(sentences):
+            with self._inference():
+                found = (self.model.encode if own_size else self.model.read)(*self._source(batch))
+            summaries[rows] = found.summary.cpu().numpy()
+        if self.is_cut(sentences).any():
+            log.warning(self.notice(sentences))
         return summaries
 
-    def read(self, sources: list[list[int]]) -> Source:
-        """All that the decoder is given of these token ids, which end in END."""
+    def read(self, sentences: Sequence[str]) -> Source:
+        """All that the decoder is given of them."""
         with self._inference():
-            return self.model.read(pad(sources, self.device))
+            return self.model.read(*self._source(sentences))
+
+    def source_tokens(self, sentence: str) -> list[str]:
+        """One for each of the encoder's states."""
+        own = self.model.encoder.own_tokens([tidy(sentence)])
+        return own[0] if own else self.tokenizer.source.tokens([*self._token_ids([sentence])[0], END])
 
     def sizes(self, sentences: Sequence[str]) -> np.ndarray:
         """[sentences, 3]: each source's tokens with the end mark, its slots, and the numbers that the decoder gets."""
-        sources = [[*ids, END] for ids in self._token_ids(sentences)]
-        sizes = np.array([(len(ids), 0, 0) for ids in sources], np.int32)
-        for batch in _batches(sources, 64, _BATCH_TOKENS):
-            summary, memory = self.read([sources[i] for i in batch])
-            sizes[batch, 2] = summary.shape[1]
+        sizes = np.array([(len(self.source_tokens(sentence)), 0, 0) for sentence in sentences], np.int32)
+        for rows, batch in self._in_batches(sentences):
+            summary, memory = self.read(batch)
+            sizes[rows, 2] = summary.shape[1]
             if memory:
-                sizes[batch, 1] = memory.mask.sum(1).cpu().numpy()
-                sizes[batch, 2] += sizes[batch, 1] * memory.values.shape[2]
+                sizes[rows, 1] = memory.mask.sum(1).cpu().numpy()
+                sizes[rows, 2] += sizes[rows, 1] * memory.values.shape[2]
         return sizes
 
     def attention(self, sentence: str, *, beam: int = 5, length_penalty: float | None = None) -> AttentionMap:
@@ -157,14 +189,14 @@ class Translator:
         """For a translation that search has found. None if the model has no such map."""
         if self.model.memory is None:
             return None
-        source = self._token_ids([sentence])[0] + [END]
-        ids = pad([source], self.device)
+        ids, text = self._source([sentence])
         with self._inference():
-            over_slots = self.model.decode(ids, pad([[START, *target]], self.device)).weights
-            if over_slots is None or (shares := token_shares(self.model.memory, self.model.encode(ids).states)) is None:
+            over_slots = self.model.decode(ids, pad([[START, *target]], self.device), text).weights
+            states = self.model.encode(ids, text).states
+            if over_slots is None or (shares := token_shares(self.model.memory, states)) is None:
                 return None
             weights = (over_slots[0] @ shares).cpu().numpy()
-        tokens = self.tokenizer.source.tokens(source), self.tokenizer.target.tokens([*target, END])
+        tokens = self.source_tokens(sentence), self.tokenizer.target.tokens([*target, END])
         return AttentionMap(*tokens, weights, self.tokenizer.target.decode(target))
 
     def search(
@@ -184,29 +216,37 @@ class Translator:
         with self._inference():
             model = approximated(self.model) if approximate else self.model
             for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-                stepper = ModelStepper(model, pad([sources[i] + [END] for i in batch], self.device))
+                stepper = ModelStepper(model, *self._source([sentences[i] for i in batch]))
                 caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
                 hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] if ban_unknown else [])
                 for i, hypothesis in zip(batch, hypotheses, strict=True):
                     if not math.isfinite(hypothesis.score):
-                        raise self._not_finite(sentences[i], sources[i] + [END])
+                        raise self._not_finite(sentences[i])
                     found[i] = hypothesis
                 done += sum(len(sources[i]) for i in batch)
                 progress(done, total, "source tokens")
         return found
 
-    def _not_finite(self, sentence: str, source: list[int]) -> OnevectorError:
+    def _not_finite(self, sentence: str) -> OnevectorError:
         """Such a sentence would otherwise get an empty translation, and draw a bottleneck that is not there."""
-        parts, memory = self.model.config.parts, self.read([source]).memory
+        parts, memory = self.model.config.parts, self.read([sentence]).memory
         kinds: list[str] = [kind for kind in ("attention", "decoder") if kind in parts]
-        if not all(part.isfinite().all() for part in self.model.encode(pad([source], self.device))):
+        if not all(part.isfinite().all() for part in self.model.encode(*self._source([sentence]))):
             kinds = ["encoder"]
         elif memory and not memory.values.isfinite().all():
             kinds = ["memory"]
         return OnevectorError(
             f"{self.name}: {' or '.join(f'the {kind} {parts[kind].name}' for kind in kinds)} gives NaN or infinity for "
-            f"a source of {len(sentence.split())} words ({len(source)} tokens). `onevector check` tests a part further."
+            f"a source of {len(sentence.split())} words ({len(self.source_tokens(sentence))} tokens). "
+            "`onevector check` tests a part further."
         )
+
+    def _source(self, sentences: Sequence[str]) -> tuple[Tensor, Text]:
+        return pad([[*ids, END] for ids in self._token_ids(sentences)], self.device), Text(list(map(tidy, sentences)))
+
+    def _in_batches(self, sentences: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
+        for rows in _batches([[*ids, END] for ids in self._token_ids(sentences)], 64, _BATCH_TOKENS):
+            yield rows, [sentences[row] for row in rows]
 
     def _token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         if isinstance(sentences, str):

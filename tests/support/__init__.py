@@ -16,7 +16,7 @@ from support.forked import cli as cli
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "onevector"]
-ENCODERS = list(KINDS["encoder"].built_in)
+ENCODERS = [name for name in KINDS["encoder"].built_in if name != "pretrained"]
 ATTENTION = "models/attention/seed-1"
 TINY = """\
 data:

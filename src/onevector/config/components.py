@@ -11,54 +11,55 @@ class Kind(NamedTuple):
     base: str  # the class that every part of this kind derives from
     given: tuple[str, ...]  # the arguments of its __init__ that come before the options
     entry_points: str
-    built_in: dict[str, str]  # names, and their classes in onevector.model. The first is the default.
+    built_in: dict[str, str]  # names, and their classes in onevector. The first is the default.
 
 
 KINDS = {
     "encoder": Kind(
-        "encoders.base:Encoder",
+        "model.encoders.base:Encoder",
         ("input_size", "width"),
         "onevector.encoders",
         {
-            "lstm": "encoders.recurrent:LSTM",
-            "gru": "encoders.recurrent:GRU",
-            "mean": "encoders.mean:Mean",
-            "conv": "encoders.conv:Conv",
-            "transformer": "encoders.transformer:Transformer",
-            "scan": "encoders.scan:Scan",
+            "lstm": "model.encoders.recurrent:LSTM",
+            "gru": "model.encoders.recurrent:GRU",
+            "mean": "model.encoders.mean:Mean",
+            "conv": "model.encoders.conv:Conv",
+            "transformer": "model.encoders.transformer:Transformer",
+            "scan": "model.encoders.scan:Scan",
+            "pretrained": "parts.pretrained:Pretrained",
         },
     ),
     "memory": Kind(
-        "memory:Memory",
+        "model.memory:Memory",
         ("width",),
         "onevector.memories",
         {
-            "full": "memory:Full",
-            "fixed": "memory:Fixed",
-            "growing": "memory:Growing",
-            "queries": "memory:Queries",
-            "matrix": "memory:Matrix",
+            "full": "model.memory:Full",
+            "fixed": "model.memory:Fixed",
+            "growing": "model.memory:Growing",
+            "queries": "model.memory:Queries",
+            "matrix": "model.memory:Matrix",
         },
     ),
     "attention": Kind(
-        "attention:Attention",
+        "model.attention:Attention",
         ("query_size", "value_size"),
         "onevector.attentions",
         {
             "none": "",
-            "dot": "attention:DotAttention",
-            "additive": "attention:AdditiveAttention",
-            "linear": "attention:LinearAttention",
+            "dot": "model.attention:DotAttention",
+            "additive": "model.attention:AdditiveAttention",
+            "linear": "model.attention:LinearAttention",
         },
     ),
     "decoder": Kind(
-        "decoders.base:Decoder",
+        "model.decoders.base:Decoder",
         ("config", "value_size", "make_attention"),
         "onevector.decoders",
         {
-            "lstm": "decoders.recurrent:LSTMDecoder",
-            "gru": "decoders.recurrent:GRUDecoder",
-            "transformer": "decoders.transformer:TransformerDecoder",
+            "lstm": "model.decoders.recurrent:LSTMDecoder",
+            "gru": "model.decoders.recurrent:GRUDecoder",
+            "transformer": "model.decoders.transformer:TransformerDecoder",
         },
     ),
 }
@@ -70,7 +71,7 @@ def class_path(kind: str, name: str) -> str:
     if ":" in name:
         return name
     if name in built_in:
-        return f"onevector.model.{built_in[name]}"
+        return f"onevector.{built_in[name]}"
     installed = {point.name: point.value for point in entry_points(group=KINDS[kind].entry_points)}
     if name not in installed:
         raise OnevectorError(

@@ -165,6 +165,8 @@ def _anchor_paths(tree: Tree, folders: list[Path], is_stored: bool) -> None:
         trees.expand_shorthand(entry)
         anchor(section(entry, "train"), "init_from")
         anchor(section(entry, "grid"), "train.init_from")
+        if section(entry, "encoder").get("name") == "pretrained":
+            anchor(section(entry, "encoder"), "model")
         for kind in KINDS:
             anchor(section(entry, kind), "name", code)
             for key in (kind, f"{kind}.name"):

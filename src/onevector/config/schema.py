@@ -191,9 +191,9 @@ class ModelConfig(Settings):
         unused = () if self.has_attention else ("memory", "attention")
         return {kind: getattr(self, kind) for kind in KINDS if kind not in unused}
 
-    def with_sizes(self) -> Self:
-        """With the sizes that default to the width filled in."""
-        summary_size = self.width if self.summary_size is None else self.summary_size
+    def with_sizes(self, vector_size: int | None = None) -> Self:
+        """With the sizes that default to the width, or to the size of the encoder's vector, filled in."""
+        summary_size = (vector_size or self.width) if self.summary_size is None else self.summary_size
         return self.model_copy(update={"summary_size": summary_size, "decoder_size": self.decoder_size or self.width})
 
 
@@ -284,7 +284,7 @@ class EvaluateConfig(ScoreConfig):
 class ReportConfig(Settings):
     title: str | None = None
     question: str | None = None
-    lead: Literal["bleu-by-length", "sizes", "memory", "width"] | Study | None = None
+    lead: Literal["bleu-by-length", "names", "sizes", "memory", "width"] | Study | None = None
 
 
 class System(ModelConfig):

@@ -1,6 +1,6 @@
 """From rows of prepared data to the padded arrays of one step. All shapes are settled here, on the host."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -8,6 +8,11 @@ from onevector.data.prepared import Split
 from onevector.data.tokenizer import END, PAD, START
 
 Array = TypeVar("Array")
+
+
+class Text(NamedTuple):
+    sentences: list[str]  # the sources
+    vectors: Any = None  # [batch, size]  a frozen encoder's summaries of them, if those are already known
 
 
 class Batch(NamedTuple, Generic[Array]):
@@ -19,6 +24,7 @@ class Batch(NamedTuple, Generic[Array]):
     seed: int = 0  # of dropout
     candidates: Array | None = None  # [sampled]    the ids that a sampled softmax scores
     log_weights: Array | None = None  # [sampled]   log of how many ids each candidate stands for
+    text: Text | None = None  # for an encoder that reads it
 
 
 def _padded(tokens: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -34,14 +40,15 @@ def make_batch(split: Split, rows: np.ndarray, rank: int = 0, world: int = 1) ->
     """This device's share of the rows. Devices split each batch, so their number does not change the gradient."""
     mine = rows[rank::world]
     # A device with no share must still take the step: it gets a row and no labels.
-    index = split.index[mine if len(mine) else rows[:1]]
+    chosen = mine if len(mine) else rows[:1]
+    index, text = split.index[chosen], split.text(chosen) if split.text else None
     source = _padded(split.tokens, index["start"], index["source"])
     target = _padded(split.tokens, index["start"] + index["source"], index["target"])
     decoder_input = np.concatenate([np.full((len(index), 1), START), target[:, :-1]], axis=1)
     decoder_input[decoder_input == END] = PAD
     positions = np.flatnonzero(target[: len(mine)] != PAD)
     step_tokens = int(split.index["target"][rows].sum()) + len(rows)
-    return Batch(source, decoder_input, positions, target.ravel()[positions], step_tokens)
+    return Batch(source, decoder_input, positions, target.ravel()[positions], step_tokens, text=text)
 
 
 def with_sampled_softmax(

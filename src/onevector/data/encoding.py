@@ -14,13 +14,13 @@ import numpy as np
 
 from onevector.config.schema import DataConfig, LengthUnit
 from onevector.data.checks import SAMPLE, AlignmentCheck
-from onevector.data.joins import joined_pairs
+from onevector.data.joins import joined_rows
 from onevector.data.languages import default_unit, length_of
 from onevector.data.predefined import read_predefined
-from onevector.data.prepared import FORMAT, INDEX, MANIFEST, SOURCE_KEYS, EncodedPair, write_tokens
+from onevector.data.prepared import FORMAT, INDEX, MANIFEST, ODD_SOURCES, SOURCE_KEYS, EncodedPair, write_tokens
 from onevector.data.sources.corpus import Stream
 from onevector.data.splits import HeldOutSelector, source_key
-from onevector.data.tokenizer import UNKNOWN, UNKNOWN_TEXT, Tokenizer
+from onevector.data.tokenizer import MARKS, UNKNOWN, UNKNOWN_TEXT, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback
 from onevector.storage.files import file_digest, write_json
@@ -142,20 +142,25 @@ class Encoding:
         return list(zip(tokenizer.source.encode(sources), tokenizer.target.encode(targets), lengths, strict=True))
 
     def _encode_training(self, pairs: Iterator[Pair], tokenizer: Tokenizer, count: int) -> Iterator[list[EncodedPair]]:
-        done, rng = 0, random.Random(0)
+        done, written, rng = 0, 0, random.Random(0)
         while chunk := list(islice(pairs, _CHUNK)):
             encoded = self._encode(chunk, tokenizer)
             rows = [row for row, pair in enumerate(encoded) if self._keep(len(pair[0]), len(pair[1]))]
-            kept = [encoded[row] for row in rows]
             with (self.folder / SOURCE_KEYS).open("ab") as keys:
                 keys.write(np.array([source_key(chunk[row][0]) for row in rows], "<u8").tobytes())
             if tokenizer.kind == "sentencepiece":
                 odd = [text for row in rows if UNKNOWN in encoded[row][0] + encoded[row][1] for text in chunk[row]]
                 self.rare.update("".join(tokenizer.source.unknown(odd)))
-            joined = joined_pairs(kept, self.data, rng)
-            self.joins += len(joined)
-            yield kept + joined
-            done += len(chunk)
+            joins, kept = joined_rows({row: encoded[row][2] for row in rows}, self.data, rng), list[EncodedPair]()
+            with (self.folder / ODD_SOURCES).open("a", encoding="ascii") as file:
+                for parts in [[row] for row in rows] + joins:
+                    sources, targets, lengths = zip(*(encoded[row] for row in parts), strict=True)
+                    ids, text = list(chain(*sources)), " ".join(chunk[row][0] for row in parts)
+                    if UNKNOWN in ids or MARKS.search(text):
+                        print(json.dumps([written + len(kept), text]), file=file)
+                    kept.append((ids, list(chain(*targets)), sum(lengths)))
+            yield kept
+            done, written, self.joins = done + len(chunk), written + len(kept), self.joins + len(joins)
             self.progress(done, count, "encoding")
         self.dropped["a source that is held out"] = count - done
 

@@ -3,7 +3,6 @@
 import random
 
 from onevector.config.schema import DataConfig
-from onevector.data.prepared import EncodedPair
 
 JOIN_COUNTS = (2, 3, 4)
 
@@ -13,12 +12,8 @@ def longest_part(data: DataConfig) -> int:
     return max(1, data.held_out.buckets[-1] // max(JOIN_COUNTS))
 
 
-def joined_pairs(pairs: list[EncodedPair], data: DataConfig, rng: random.Random) -> list[EncodedPair]:
-    """Extra training pairs, `data.joins` for each of `pairs`, made from the short ones among them."""
-    longest = longest_part(data)
-    short = [pair for pair in pairs if pair[2] <= longest]
-    joined: list[EncodedPair] = []
-    for _ in range(round(data.joins * len(pairs)) if len(short) >= max(JOIN_COUNTS) else 0):
-        sources, targets, lengths = zip(*rng.sample(short, rng.choice(JOIN_COUNTS)), strict=True)
-        joined.append((sum(sources, []), sum(targets, []), sum(lengths)))
-    return joined
+def joined_rows(lengths: dict[int, int], data: DataConfig, rng: random.Random) -> list[list[int]]:
+    """The rows of each extra training pair. There are `data.joins` for each row, made from the short ones."""
+    short = [row for row, length in lengths.items() if length <= longest_part(data)]
+    count = round(data.joins * len(lengths)) if len(short) >= max(JOIN_COUNTS) else 0
+    return [rng.sample(short, rng.choice(JOIN_COUNTS)) for _ in range(count)]

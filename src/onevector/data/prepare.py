@@ -7,7 +7,7 @@ from typing import Any
 from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding
-from onevector.data.prepared import FORMAT, MANIFEST, Prepared
+from onevector.data.prepared import MANIFEST, Prepared
 from onevector.data.sources.corpus import Corpus
 from onevector.data.sources.files import is_archive, open_files
 from onevector.data.sources.generated import open_generated
@@ -19,6 +19,7 @@ from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.files import DamagedFile, check_digests, digest, locked, replacing_folder
 
 _READY = "ready"
+_CACHE_VERSION = 2  # of the rules that decide the tokens
 
 
 def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> Prepared:
@@ -51,7 +52,7 @@ def _settings(data: DataConfig) -> dict[str, Any]:
 
 def _home(corpus: Corpus, data: DataConfig, tokenizer: Tokenizer | None) -> Path:
     vocabulary = tokenizer and [content.hex() for content in tokenizer.files().values()]
-    return Path(data.cache).expanduser() / digest([FORMAT, corpus.identity, _settings(data), vocabulary])
+    return Path(data.cache).expanduser() / digest([_CACHE_VERSION, corpus.identity, _settings(data), vocabulary])
 
 
 def _reading(corpus: Corpus) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """The stored form of prepared data: memory-mapped token arrays that every model shares."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from onevector.config.schema import LengthUnit
 from onevector.data.languages import default_bleu_tokenizer, length_of
 from onevector.data.splits import source_key
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
+from onevector.errors import OnevectorError
 from onevector.storage.files import DamagedFile, digest, read_json
-from onevector.storage.text import Pair
+from onevector.storage.text import Pair, tidy
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "prepared.json"
 SOURCE_KEYS = "sources.keys"  # a hash of each training source, to check test sets against
+ODD_SOURCES = "train.odd"  # the row and the text of each training source that its tokens do not spell
 # A pair's tokens stand together from `start`, source first. `length` is the source's, in words or characters.
 INDEX = np.dtype([("start", "<i8"), ("source", "<u2"), ("target", "<u2"), ("length", "<u2")])
 
@@ -44,6 +47,7 @@ def write_tokens(folder: Path, split: str, chunks: Iterable[list[EncodedPair]], 
 class Split:
     def __init__(self, index: np.ndarray, tokens: np.ndarray):
         self.index, self.tokens = index, tokens
+        self.text: Callable[[np.ndarray], Any] | None = None  # gives the `Text` of rows, for an encoder that reads it
 
     def __len__(self) -> int:
         return len(self.index)
@@ -66,7 +70,8 @@ class Prepared:
     @property
     def training_digest(self) -> str:
         """Changes with anything that a model learns from, and not with the test set."""
-        return digest({name: value for name, value in self.files.items() if name not in ("test.json", SOURCE_KEYS)})
+        others = "test.json", SOURCE_KEYS, ODD_SOURCES
+        return digest({name: value for name, value in self.files.items() if name not in others})
 
     def digest_of(self, split: str) -> str:
         """Of the validation or test split's text."""
@@ -89,9 +94,28 @@ class Prepared:
     def source_keys(self) -> np.ndarray:
         if SOURCE_KEYS in self.files:
             return np.memmap(self.folder / SOURCE_KEYS, "<u8", "r")
-        split, decode = self.split("train"), self.tokenizer.source.decode  # format 1 has only the tokens
-        sources = (decode(split.tokens[row["start"] : row["start"] + row["source"]].tolist()) for row in split.index)
-        return np.fromiter(map(source_key, sources), "<u8", len(split))
+        split = self.split("train")  # format 1 has only the tokens
+        return np.fromiter(map(source_key, self._sources(split, {}, np.arange(len(split)))), "<u8")
+
+    def source_reader(self, name: str) -> Callable[[np.ndarray], list[str]]:
+        """A function from rows of the training or validation split to their sources' text."""
+        split, known = self.split(name), {}
+        if name != "train":
+            known = {row: tidy(source) for row, (source, _) in enumerate(self.sentences(name))}
+        elif ODD_SOURCES in self.files:
+            known = dict(map(json.loads, (self.folder / ODD_SOURCES).read_bytes().splitlines()))
+        elif UNKNOWN in split.tokens:
+            raise OnevectorError(
+                f"{self.folder} is from an earlier release, and lacks some of the text that this encoder reads. "
+                "Prepare the corpus again, with another data.cache."
+            )
+        return partial(self._sources, split, known)
+
+    def _sources(self, split: Split, known: dict[int, str], rows: np.ndarray) -> list[str]:
+        return [
+            known.get(row) or self.tokenizer.source.decode(split.tokens[start : start + size].tolist())
+            for row, (start, size, _, _) in zip(rows.tolist(), split.index[rows].tolist(), strict=True)
+        ]
 
     def sentences(self, name: str) -> list[Pair]:
         """The raw text of the validation or test split."""

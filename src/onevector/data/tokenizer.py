@@ -23,6 +23,7 @@ PAD, UNKNOWN, START, END = range(4)
 UNKNOWN_TEXT = "\u2047"  # one token to sacreBLEU, and one that references do not contain
 _SPECIALS = ["<pad>", UNKNOWN_TEXT, "<s>", "</s>"]
 _JOINER = "\uffed"  # marks the side on which punctuation touches its neighbour
+MARKS = re.compile(f"[\u2581{_JOINER}]")  # the vocabularies' own, which a text does not get back
 _BYTES = 256
 _CONTROL = re.compile(r"[\0\t-\r\x1c-\x1e\x85\u2028\u2029]")  # these would break a line, or a file
 _WORD_OR_SYMBOL = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|.\p{M}*")

@@ -23,7 +23,7 @@ from onevector.storage.text import tidy
 
 FORMAT = 4
 COUNTS = "counts.npz"
-_ARRAYS = ("rows", "floor", "sizes", "faults")
+_ARRAYS = ("rows", "floor", "sizes", "faults", "cut")
 
 
 @dataclass
@@ -33,6 +33,7 @@ class SystemCounts:
     floor: np.ndarray | None = None  # [seeds, sentences, BLEU's columns]  with another sentence's output
     sizes: np.ndarray | None = None  # [seeds, sentences, 3]               source tokens, slots, numbers readable
     faults: np.ndarray | None = None  # [seeds, sentences, columns]       as faults.py counts them
+    cut: np.ndarray | None = None  # [seeds, sentences]                   True past its encoder's length limit
 
     def with_seeds(self, other: "SystemCounts", chosen: list[int]) -> "SystemCounts":
         """With the other's seeds at these places too."""

@@ -33,6 +33,17 @@ class Example(BaseModel):
     outputs: dict[str, str] = {}
     attention: dict[str, Alignment] = {}
 
+    def by_source_tokens(self) -> list["Example"]:
+        """A page shows one row of source tokens for several maps, so a model that has others goes apart."""
+        groups: dict[tuple[str, ...], Example] = {}
+        first = next((found.source for found in self.attention.values()), [])
+        for name, output in self.outputs.items():
+            tokens = tuple(self.attention[name].source if name in self.attention else first)
+            group = groups.setdefault(tokens, self.model_copy(update={"outputs": {}, "attention": {}}))
+            group.outputs[name] = output
+            group.attention |= {name: self.attention[name]} if name in self.attention else {}
+        return list(groups.values())
+
 
 class Texts(BaseModel):
     """A whole test set, and one output of each system."""

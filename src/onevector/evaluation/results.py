@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from onevector.config.schema import LengthUnit, ReportConfig, ScoreConfig
+from onevector.config.schema import LengthUnit, ModelConfig, ReportConfig, ScoreConfig, TrainConfig
 from onevector.migrations import records
 from onevector.storage.files import json_bytes, read_record
 
@@ -67,6 +67,7 @@ class Scores(BaseModel):
     chrf: float | None = None
     length_ratio: float | None = None
     capped: float | None = None  # outputs cut off by the search's length cap
+    truncated: int = 0  # sources past the encoder's length limit, which it read only in part
     floor: float | None = None  # the BLEU of the same outputs against other sentences of like length
     diagnosis: Diagnosis | None = None
     # Means over the sentences, for a model that was trained here:
@@ -149,6 +150,11 @@ class TrainedHere(BaseModel):
     studies: dict[str, Any] = {}  # of the first seed's model; each study's section says what its numbers are
     settings: dict[str, Any] = {}  # flat config keys: all in which it may differ from another system
     most_slots: int | None = None  # if its memory stops growing
+    origin: Literal["published", "outside"] | None = None  # of a model that was trained elsewhere
+
+    def describe(self, model: ModelConfig, train: TrainConfig) -> None:
+        self.encoder, self.attention = Path(model.encoder.name).name, Path(model.attention.name).name
+        self.width, self.max_length = model.width, train.max_length
 
 
 class SystemScores(TrainedHere, Curve):

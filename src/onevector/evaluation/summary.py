@@ -77,6 +77,7 @@ class _Subset:
             "chrf": np.mean([chrf(row) for row in sums]),
             "length_ratio": np.mean(sums[:, OUTPUT_LENGTH] / np.maximum(sums[:, REFERENCE_LENGTH], 1)),
             "capped": sums[:, CAPPED].mean(),
+            "truncated": 0 if system.cut is None else system.cut[0, self.inside].sum(),
         }
         if system.floor is not None:
             scores["floor"] = bleu(system.floor[seeds][:, self.inside].sum(1)).mean()

@@ -62,3 +62,19 @@ def rotate(x: Tensor, positions: Tensor, slowest: float = 10_000) -> Tensor:
     cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     first, second = x.chunk(2, -1)
     return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
+
+
+class Standardise(nn.Module):
+    """Published embeddings lie close together. This gives each dimension a mean of 0 and a spread of 1."""
+
+    def __init__(self, size: int):
+        super().__init__()
+        self.mean, self.spread = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
+
+    def fit(self, sample: Tensor) -> None:
+        spread = sample.std(0, correction=0)
+        self.mean.copy_(sample.mean(0))
+        self.spread.copy_(spread.clamp(min=0.1 * spread.mean().item() or 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.spread

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from onevector.data.batches import Text
 from onevector.data.tokenizer import END, PAD, START
 from onevector.model.decoders.base import select_hypotheses, select_sentences, stepping
 from onevector.model.seq2seq import Seq2Seq
@@ -21,9 +22,9 @@ class Hypothesis(NamedTuple):
 class ModelStepper:
     """A model, with the state of each hypothesis."""
 
-    def __init__(self, model: Seq2Seq, source_ids: Tensor):
+    def __init__(self, model: Seq2Seq, source_ids: Tensor, text: Text | None = None):
         self.model, self.size = model, len(source_ids)
-        self.source = model.decoder.prepare(model.read(source_ids))
+        self.source = model.decoder.prepare(model.read(source_ids, text))
         self.state = stepping(model.decoder).initial_state(self.source)
 
     def advance(self, tokens: Tensor, step: int) -> Tensor:

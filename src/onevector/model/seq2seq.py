@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from onevector.config.schema import ModelConfig
-from onevector.data.batches import Batch
+from onevector.data.batches import Batch, Text
 from onevector.data.tokenizer import PAD
 from onevector.model import ops
 from onevector.model.attention import Attention
 from onevector.model.decoders.base import Decoder, DecoderOutput, Source, stepping
-from onevector.model.encoders.base import Encoded, Encoder, run_encoder
+from onevector.model.encoders.base import Encoded, Encoder, mask_of_states, run_encoder
+from onevector.model.layers import Standardise
 from onevector.model.memory import Memory
 from onevector.model.part import Part
 
@@ -32,11 +33,12 @@ class Seq2Seq(nn.Module):
     def __init__(self, config: ModelConfig, make: Make, target_size: int, source_size: int | None = None):
         """Without a `source_size`, the vocabulary is joint and the languages share one table."""
         super().__init__()
-        self.config = config = config.with_sizes()
         # Checkpoints store optimiser state by position, so the order of these lines is fixed.
         self.target_table = _embedding(target_size, config.embedding)
         self.source_table = _embedding(source_size, config.embedding) if source_size else None
         self.encoder: Encoder = make("encoder", config.embedding, config.width)
+        vector_size = self.encoder.vector_size or config.width
+        self.config = config = config.with_sizes(vector_size)
         self.memory: Memory | None = make("memory", config.width) if config.has_attention else None
         self.value_size = 0 if self.memory is None else self.memory.value_size or config.width
         self.decoder: Decoder = make("decoder", config, self.value_size, partial(self.new_attention, make))
@@ -46,8 +48,12 @@ class Seq2Seq(nn.Module):
         self.output_table = None if is_tied else _embedding(target_size, output_size)
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         self.dropout = nn.Dropout(config.dropout)
-        is_resized = config.summary_size not in (0, config.width)
-        self.resize_summary = nn.Linear(config.width, config.summary_size or 0) if is_resized else nn.Identity()
+        is_resized = config.summary_size not in (0, vector_size)
+        self.resize_summary: nn.Module = (
+            nn.Linear(vector_size, config.summary_size or 0) if is_resized else nn.Identity()
+        )
+        if self.encoder.vector_size:
+            self.resize_summary = nn.Sequential(Standardise(vector_size), self.resize_summary)
         self.linear: Callable[..., Tensor] = nn.functional.linear  # approximate search puts its own here
         self.fast_path: ops.FastPath = None
 
@@ -57,17 +63,21 @@ class Seq2Seq(nn.Module):
         options |= {"attention_size": self.config.attention_size} | self.memory.attention_options
         return make("attention", query_size, self.value_size, **options)
 
-    def forward(self, source_ids: Tensor, decoder_input: Tensor) -> Tensor:
+    def forward(self, source_ids: Tensor, decoder_input: Tensor, text: Text | None = None) -> Tensor:
         """Ids, [batch, source] and [batch, target] -> the next token's logits, [batch, target, vocabulary]."""
-        return self.logits(self.decode(source_ids, decoder_input).features)
+        return self.logits(self.decode(source_ids, decoder_input, text).features)
 
     def embed(self, ids: Tensor, table: nn.Embedding | None = None) -> Tensor:
         """[...] -> [..., embedding], from the target table unless another is given."""
         table = table or self.target_table
         return self.dropout(table(ids) * math.sqrt(table.embedding_dim))
 
-    def encode(self, source_ids: Tensor) -> Encoded:
-        return run_encoder(self.encoder, self.embed(source_ids, self.source_table), source_ids != PAD, source_ids)
+    def encode(self, source_ids: Tensor, text: Text | None = None) -> Encoded:
+        """`text` is needed only by an encoder that reads it, as a pretrained one does."""
+        if text and text.vectors is not None:
+            return Encoded(text.vectors[:, None], text.vectors)
+        x = self.embed(source_ids, self.source_table)
+        return run_encoder(self.encoder, x, source_ids != PAD, source_ids, text and text.sentences)
 
     def remember(self, encoded: Encoded, mask: Tensor) -> Source:
         """All that the decoder will know of the source."""
@@ -76,13 +86,16 @@ class Seq2Seq(nn.Module):
             return Source(summary, None)  # the bottleneck: the states are thrown away
         return Source(summary, self.memory(encoded.states, mask))
 
-    def read(self, source_ids: Tensor) -> Source:
-        return self.remember(self.encode(source_ids), source_ids != PAD)
+    def read(self, source_ids: Tensor, text: Text | None = None) -> Source:
+        mask = source_ids != PAD
+        if text and self.memory is not None:
+            mask = mask_of_states(self.encoder, mask, text.sentences)
+        return self.remember(self.encode(source_ids, text), mask)
 
-    def decode(self, source_ids: Tensor, decoder_input: Tensor) -> DecoderOutput:
+    def decode(self, source_ids: Tensor, decoder_input: Tensor, text: Text | None = None) -> DecoderOutput:
         """Teacher forcing: `decoder_input` is START and then the reference."""
         tokens = self.embed(decoder_input)
-        return self.decoder(tokens, self.decoder.prepare(self.read(source_ids)))
+        return self.decoder(tokens, self.decoder.prepare(self.read(source_ids, text)))
 
     def step(self, ids: Tensor, steps: Tensor, source: Any, state: Any) -> tuple[Tensor, Any]:
         """For search: each hypothesis's last id, [batch, beam] -> logits, [batch, beam, vocabulary]."""
@@ -99,7 +112,7 @@ class Seq2Seq(nn.Module):
 
     def loss(self, batch: Batch[Tensor], label_smoothing: float = 0.0) -> Tensor:
         """Cross-entropy summed over the batch's real target tokens; padding gets no logits."""
-        features = self.decode(batch.source, batch.decoder_input).features
+        features = self.decode(batch.source, batch.decoder_input, batch.text).features
         features = features.flatten(0, 1).index_select(0, batch.positions)  # [tokens, output_size]
         logits, stands_for = self.logits, torch.ones_like(self.output_bias)
         if batch.log_weights is not None:

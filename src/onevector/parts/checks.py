@@ -137,6 +137,8 @@ def _gradients(build: Build) -> None:
     harness = build()
     sentences = harness.sentences([12, 7, 3])
     parameters = {name: value for name, value in harness.part.named_parameters() if value.requires_grad}
+    if harness.part.asks_for("text"):  # it may be frozen, or have layers that its embedding does not use
+        return
     sentences.x.requires_grad_()
     reached = {"the input"} if harness.part.asks_for("ids") else set()  # it may have embeddings of its own
     # Several steps: a layer that starts at zero hides the ones before it only at first.

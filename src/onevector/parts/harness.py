@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from onevector.data.tokenizer import END, PAD
 from onevector.model.attention import Attention
 from onevector.model.decoders.base import DecoderOutput, select_hypotheses, stepping
-from onevector.model.encoders.base import Encoded, masked_mean, run_encoder
+from onevector.model.encoders.base import Encoded, mask_of_states, masked_mean, run_encoder
 from onevector.model.memory import MemoryOutput
 from onevector.model.seq2seq import Seq2Seq
 
 WORDS = range(END + 1, END + 17)  # the ids of the made-up sentences
+_SPELLED = "the old dog sees one cat and two birds follow a king to his red house".split()  # noqa: SIM905
 LONG = 500  # tokens
 
 
@@ -25,6 +26,9 @@ class Sentences(NamedTuple):
     mask: Tensor  # [batch, source]
     ids: Tensor  # [batch, source]
     written: Tensor  # [batch, target, embedding]  the decoder's input
+
+    def text(self) -> list[str]:
+        return [" ".join(_SPELLED[i - WORDS.start] for i in row if i != PAD) for row in self.ids.tolist()]
 
 
 class Outputs(NamedTuple):
@@ -75,7 +79,7 @@ class Harness(nn.Module):
     def _call(self, sentences: Sentences) -> Any:
         x, mask, ids, written = (part.clone() for part in sentences)
         if self.kind == "encoder":
-            return run_encoder(self.part, x, mask, ids)
+            return run_encoder(self.part, x, mask, ids, sentences.text() if self.part.asks_for("text") else None)
         return self.part(x, mask) if self.kind == "memory" else self.model.decoder(written, self._source(x, mask))
 
     def raw(self, sentences: Sentences) -> dict[str, Tensor]:
@@ -93,7 +97,9 @@ class Harness(nn.Module):
             return self._decoded(self._call(sentences), sentences)
 
     def _source(self, states: Tensor, mask: Tensor) -> Any:
-        return self.model.decoder.prepare(self.model.remember(Encoded(states, masked_mean(states, mask)), mask))
+        spare = (self.model.encoder.vector_size or states.shape[2]) - states.shape[2]
+        summary = nn.functional.pad(masked_mean(states, mask), (0, spare))
+        return self.model.decoder.prepare(self.model.remember(Encoded(states, summary), mask))
 
     def features_by_steps(self, sentences: Sentences) -> Tensor:
         """As search would get them, with the true hypothesis changing places with a decoy at every step."""
@@ -109,10 +115,11 @@ class Harness(nn.Module):
 
     def _encoded(self, output: Any, given: Sentences) -> Outputs:
         _require_type(output, Encoded)
-        (batch, source), width = given.mask.shape, self.model.config.width
-        _require("states", output.states, [batch, source, width], given, "Is batch_first or a projection missing?")
-        _require("summary", output.summary, [batch, width], given, "It is one vector: no cell state or layer axis.")
-        return Outputs(given.mask, {"states": output.states}, output.summary)
+        mask, width = mask_of_states(self.part, given.mask, given.text()), self.model.config.width
+        shape = [len(mask), self.part.vector_size or width]
+        _require("states", output.states, [*mask.shape, width], given, "Is batch_first or a projection missing?")
+        _require("summary", output.summary, shape, given, "It is one vector: no cell state or layer axis.")
+        return Outputs(mask, {"states": output.states}, output.summary)
 
     def _remembered(self, output: Any, given: Sentences) -> Outputs:
         _require_type(output, MemoryOutput)

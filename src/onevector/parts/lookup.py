@@ -106,7 +106,7 @@ def kind_of(name: str) -> str:
 
 
 def _base(kind: str) -> type:
-    return pkgutil.resolve_name(f"onevector.model.{KINDS[kind].base}")
+    return pkgutil.resolve_name(f"onevector.{KINDS[kind].base}")
 
 
 def _find_class(path: str, kinds: list[str], code: UserCode | None = None) -> type:

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from torch import Tensor
 from onevector.api import load
 from onevector.config import loading
 from onevector.data.languages import default_unit, display_name
-from onevector.data.tokenizer import END
 from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Alignment, Examples
 from onevector.evaluation.words import Marked, compare, words_of
@@ -76,14 +76,14 @@ class Task:
     def _output(self, sentence: str, translator: Translator, tokens: list[int]) -> Output:
         text = translator.tokenizer.target.decode(tokens)
         fed, written = compare(sentence if self.is_echo else text, text)
-        summary, memory = translator.read([[*translator.tokenizer.source.encode([sentence])[0], END]])
+        summary, memory = translator.read([sentence])
         blocks = [summary, *([memory.values[0][memory.mask[0]]] if memory else [])]
         seen = translator.attention_map(sentence, tokens)
         return Output(
             written,
             [word.strip() for word, mark in fed if mark == "lost"],
             text == sentence,
-            seen and _on_words(seen, sentence, translator.tokenizer.source.split(sentence)),
+            seen and _on_words(seen, sentence),
             [_picture(block) for block in blocks],
         )
 
@@ -104,25 +104,25 @@ class Task:
         return {"words": counts, "kept": kept}
 
 
-def _on_words(seen: AttentionMap, sentence: str, pieces: list[str]) -> Alignment | None:
+def _on_words(seen: AttentionMap, sentence: str) -> Alignment | None:
     """A word's weight is the sum over its tokens in the source, and their mean in the output. The end marks go."""
     source, target = words_of(sentence), words_of(seen.translation)
     if not target:
         return None
-    to_source, to_target = _overlap(pieces, source), _overlap(seen.target[:-1], target)
+    to_source, to_target = _overlap(seen.source, source), _overlap(seen.target[:-1], target)
     shares = to_source / to_source.sum(1, keepdims=True).clip(1)
-    weights = (to_target / to_target.sum(0).clip(1)).T @ seen.weights[:-1, :-1] @ shares
+    weights = (to_target / to_target.sum(0).clip(1)).T @ seen.weights[:-1] @ shares
     return Alignment.of(source, target, weights)
 
 
 def _overlap(tokens: list[str], words: list[str]) -> np.ndarray:
     """[tokens, words]: how many characters each pair shares. A bare space belongs to the word after it."""
-    tokens = [token.strip("\u2581\uffed ") for token in tokens]  # without the vocabulary's marks
-    token_of, word_of = (
-        np.repeat(np.arange(len(parts)), [len(part.strip()) for part in parts]) for parts in (tokens, words)
-    )
-    shared, size = np.zeros((len(tokens), len(words))), min(len(token_of), len(word_of))
-    np.add.at(shared, (token_of[:size], word_of[:size]), 1)
+    texts = [[part.strip().casefold() for part in parts] for parts in (tokens, words)]
+    token_of, word_of = (np.repeat(np.arange(len(parts)), list(map(len, parts))) for parts in texts)
+    shared = np.zeros((len(tokens), len(words)))
+    # A pretrained encoder's tokens may add marks and a prompt, or drop accents.
+    for i, j, size in SequenceMatcher(None, "".join(texts[0]), "".join(texts[1]), False).get_matching_blocks():
+        np.add.at(shared, (token_of[i : i + size], word_of[j : j + size]), 1)
     for i in reversed(range(len(tokens) - 1)):
         shared[i] = shared[i] if tokens[i].strip() else shared[i + 1]
     return shared

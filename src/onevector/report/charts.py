@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from onevector.evaluation.results import Curve, Results
-from onevector.report.findings import shown_buckets, starred, training_limits
+from onevector.report.findings import bucket_labels, label_of, shown_buckets, training_limits
 from onevector.report.style import GREY, Style, grid, is_narrow, legend, styles_of, width_in_ems
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
@@ -94,7 +94,7 @@ def draw_curves(axes: Any, results: Results, styles: dict[str, Style], metric: s
             axes.fill_between(range(count), low, high, color=style["color"], alpha=0.15, linewidth=0)
             axes.vlines(range(count), low, high, color=style["color"], linewidth=0.8)
         size = f" ({system.parameters / 1e6:.2f}M parameters)" if system.parameters else ""
-        (lines[name + ("" if is_narrow(axes.figure) else size)],) = axes.plot(scores, **style)
+        (lines[label_of(name, results) + ("" if is_narrow(axes.figure) else size)],) = axes.plot(scores, **style)
         axes.plot(thin, scores[thin], **style | {"linestyle": "none", "markerfacecolor": "white"})
         for curve in system.seeds.values():
             axes.plot(by_bucket(curve, metric), color=style["color"], linewidth=0.6, alpha=0.7)
@@ -119,8 +119,10 @@ def _mark_limits(axes: Any, results: Results) -> None:
 def bucket_axis(axes: Any, results: Results, counts: bool = False) -> int:
     buckets = shown_buckets(results)
     room = (width_in_ems(axes.figure) / axes.get_gridspec().ncols - 4.5) / len(buckets)  # for each label
-    labels = [f"{starred(b)}\nn={b.n}" if counts and room > 4 else starred(b) for b in buckets]
-    upright = room < 0.55 * max(len(starred(bucket)) for bucket in buckets) + 0.2
+    labels = bucket_labels(results)
+    upright = room < 0.55 * max(map(len, labels)) + 0.2
+    if counts and room > 4:
+        labels = [f"{label}\nn={bucket.n}" for label, bucket in zip(labels, buckets, strict=True)]
     size = 0.9 * matplotlib.rcParams["font.size"]
     axes.set_xticks(range(len(buckets)), labels, rotation=90 if upright else 0, fontsize=size)
     axes.set(xlim=(-0.4, len(buckets) - 0.6), xlabel=f"Source length in {results.unit}")

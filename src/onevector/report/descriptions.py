@@ -6,7 +6,13 @@ from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
 
 _RECURRENCES = {"lstm": "An LSTM", "gru": "A GRU", "transformer": "A Transformer"}
-_ENCODERS = _RECURRENCES | {"mean": "A bag-of-words", "conv": "A convolutional", "scan": "A minGRU"}
+_ENCODERS = _RECURRENCES | {
+    "mean": "A bag-of-words",
+    "conv": "A convolutional",
+    "scan": "A minGRU",
+    "pretrained": "A pretrained",
+}
+_ORIGINS = {"published": "From a published run. ", "outside": "Trained outside this run. ", None: ""}
 _IN_THE_LINE = ("model.encoder.", "model.memory.", "model.width", "model.attention", "model.position_prior")
 _DIGESTS = {"data.digest": "other training data", "train.init_from.digest": "other starting weights"}
 
@@ -57,8 +63,10 @@ def descriptions(results: Results) -> dict[str, str]:
             lines[name] = "Outputs that were given as text, and not made here."
             continue
         encoder = f"{_ENCODERS[system.encoder]} encoder" if system.encoder in _ENCODERS else system.encoder
-        lines[name] = f"{encoder}{_options(system, 'encoder')} of width {system.width}. {_reads(system)}"
-        lines[name] += f" {system.parameters:,} parameters." if system.parameters else ""
+        lines[name] = (
+            f"{_ORIGINS[system.origin]}{encoder}{_options(system, 'encoder')} of width {system.width}. {_reads(system)}"
+        )
+        lines[name] += f" {system.parameters:,} trained parameters." if system.parameters else ""
         keys = [
             key
             for key in differing_keys([trained[0], system])

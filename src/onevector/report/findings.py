@@ -19,6 +19,7 @@ _FAULTS = {
     "garbles": "have more wrong words",
 }
 _MOVED = 0.1  # BLEU by which sentences from training must change a score, for the score without them to come first
+_OF_SCORES = ("train.init_from", "evaluate.systems", "There is no line")  # the warnings that stand beside the curve
 
 Shape = Literal["none", "weak", "thin", "falls", "holds", "unclear"]
 
@@ -29,8 +30,18 @@ def shown_buckets(results: Results) -> list[BucketScores]:
     return buckets[: 1 + max(i for i, bucket in enumerate(buckets) if bucket.n)]
 
 
-def starred(bucket: BucketScores) -> str:
-    return f"{bucket.label}*" if bucket.thin and bucket.n else bucket.label
+def bucket_labels(results: Results) -> list[str]:
+    """With the marks that `caveats` explains."""
+    return [
+        bucket.label
+        + "*" * (bucket.thin and bucket.n > 0)
+        + "†" * any(s.buckets[i].truncated for s in results.systems.values())
+        for i, bucket in enumerate(shown_buckets(results))
+    ]
+
+
+def label_of(name: str, results: Results) -> str:
+    return f"{name} (published)" if results.systems[name].origin == "published" else name
 
 
 def training_limits(results: Results) -> dict[str, int]:
@@ -212,7 +223,7 @@ def advice(results: Results) -> list[str]:
 
 
 def caveats(results: Results) -> list[str]:
-    first, notes = results.first, [warning for warning in results.warnings if warning.startswith("train.init_from")]
+    first, notes = results.first, [warning for warning in results.warnings if warning.startswith(_OF_SCORES)]
     if results.left_out:
         notes.append(f"{results.left_out:,} test sentences are left out of every score: a model trained on them.")
     if results.equal_buckets:
@@ -227,6 +238,13 @@ def caveats(results: Results) -> list[str]:
         )
     if any(bucket.thin and bucket.n for bucket in first.buckets):
         notes.append(f"* marks a bucket of fewer than {THIN} sentences, whose score is mostly noise.")
+    if cut := [f"{name} {system.truncated:,}" for name, system in results.systems.items() if system.truncated]:
+        notes.append(
+            "† marks a bucket with sentences past an encoder's length limit. It reads only their start, so a fall "
+            f"there need not be the bottleneck. Sentences cut: {', '.join(cut)}."
+        )
+    if published := [name for name, system in results.systems.items() if system.origin == "published"]:
+        notes.append(f"Published, with the same data and settings, and not trained here: {', '.join(published)}.")
     if limits := training_limits(results):
         named = ", ".join(f"{name} past {limit}" for name, limit in limits.items())
         notes.append(f"Not trained on the longest sentences, so a fall there need not be the bottleneck: {named}.")

@@ -22,7 +22,15 @@ from onevector.report.words import duration, listed
 
 PAGE = "report.html"
 _CURVE = "bleu-by-length"
-_QUESTIONS = [scores.bleu_by_length, sizes.sizes, sizes.memory, sizes.width, scores.faults, verdicts.verdicts]
+_QUESTIONS = [
+    scores.bleu_by_length,
+    scores.names,
+    sizes.sizes,
+    sizes.memory,
+    sizes.width,
+    scores.faults,
+    verdicts.verdicts,
+]
 _QUESTIONS += [
     scores.leaders,
     scores.scores,

@@ -7,7 +7,16 @@ from rich.table import Table
 from rich.text import Text
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import advice, caveats, diagnosis, findings, overall_on, shown_buckets, starred
+from onevector.report.findings import (
+    advice,
+    bucket_labels,
+    caveats,
+    diagnosis,
+    findings,
+    label_of,
+    overall_on,
+    shown_buckets,
+)
 from onevector.report.words import number
 
 
@@ -15,12 +24,12 @@ def print_summary(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     buckets, systems = shown_buckets(results), results.systems
     rows = [
-        ["", *map(starred, buckets), "all", "retention"],
+        ["", *bucket_labels(results), "all", "retention"],
         ["sentences", *(str(bucket.n) for bucket in buckets), str(results.first.n), ""],
     ]
     for name, system in systems.items():
         scores = [number(bucket.bleu) for bucket in system.buckets[: len(buckets)]]
-        rows.append([name, *scores, number(system.bleu, 2), number(system.retention.value, 2)])
+        rows.append([label_of(name, results), *scores, number(system.bleu, 2), number(system.retention.value, 2)])
     if floors := [system for system in systems.values() if system.floor is not None]:
         parts = zip(*([*system.buckets[: len(buckets)], system] for system in floors), strict=True)
         rows.append(["floor", *(number(part[0].floor and max(each.floor or 0 for each in part)) for part in parts), ""])

@@ -1,10 +1,10 @@
 """`--dry-run`: what a command would train, and how long that would take."""
 
 import tempfile
-from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tabulate import tabulate
 
@@ -22,14 +22,14 @@ from onevector.storage.model_folder import ModelMetadata
 _STEPS = 20
 
 
-def dry_run(stage: Stage, experiment: Experiment, out: Path, overwrite: bool, retrain: Collection[str]) -> str:
+def dry_run(stage: Stage, experiment: Experiment, out: Path, *options: Any) -> str:
     """It prepares the data, which is cached, and writes nothing else."""
     if stage not in ("run", "train") or launched_ranks()[1] > 1:
         raise OnevectorError("--dry-run times `run` or `train` in one process. Give it to those, without a launcher.")
-    run = Run(experiment, out, stage, overwrite, retrain)
+    run = Run(experiment, out, stage, *options)
     jobs = run.prepare()[1]
     to_train, models = (
-        {job.label for job in plan_training(jobs, overwrite, retrain).to_train},
+        {job.label for job in plan_training(jobs, run.overwrite, run.retrain).to_train},
         {job.name: job for job in jobs},
     )
     tasks = [Task(f"Timing {name}", partial(_miniature, job)) for name, job in models.items()]
@@ -43,7 +43,8 @@ def dry_run(stage: Stage, experiment: Experiment, out: Path, overwrite: bool, re
     return (
         f"{tabulate(rows, header, intfmt=',', floatfmt='.2f')}\n\n"
         f"Expected total: {duration(max(*times, sum(times) / run.workers))}, with {run.workers} at a time on one "
-        f"device. Not counted: validation, translating, studies and the report.\nNothing was written to {out}."
+        f"device. Not counted: a frozen encoder's vectors, validation, translating, studies and the report."
+        f"\nNothing was written to {out}."
     )
 
 

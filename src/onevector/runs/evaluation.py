@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from itertools import compress
+from itertools import compress, product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,9 +14,9 @@ import numpy as np
 from onevector.config import loading
 from onevector.config.schema import GENERATED, Experiment, Study
 from onevector.data.languages import length_of
-from onevector.data.tokenizer import END, UNKNOWN
+from onevector.data.tokenizer import UNKNOWN
 from onevector.evaluation import studies
-from onevector.evaluation.counts import Counts, CountsBuilder
+from onevector.evaluation.counts import Counts
 from onevector.evaluation.differences import identity, system_settings
 from onevector.evaluation.examples import Alignment, Example, Examples, Texts, chosen_examples
 from onevector.evaluation.results import Results, Scores, SystemScores, Training
@@ -105,30 +105,51 @@ class Evaluation:
             job.translator(), job.metadata.recipe, job.spec.code, job.prepared, experiment, self.scored_pairs()
         )
         if (found := studies.run(study, context)) is None:
-            log.warning(f"The {study} study of {job.name} is left out: it has too little to measure.")
+            log.warning(
+                f"The {study} study of {job.name} is left out: it has too few sentences, or its encoder reads text."
+            )
         self.measurement(study).write({"numbers": found and found.model_dump(mode="json")})
         progress(1, 1, "done")
 
 
+def outside_tasks(inputs: Inputs, out: Path) -> list[Task]:
+    tasks = []
+    for model, (other, pairs) in product(inputs.models, inputs.tests.items()):
+        sources = [source for source, _ in pairs]
+        if not (work := model.translations(out, other, sources)).read():
+            tasks.append(
+                Task(f"Translating {other or 'test'} with {model.name}", partial(model.translate, work, sources))
+            )
+    return tasks
+
+
 def collect(
-    models: dict[str, list[Evaluation]], inputs: Inputs, experiment: Experiment
-) -> tuple[Counts, Results, Examples]:
+    models: dict[str, list[Evaluation]], inputs: Inputs, experiment: Experiment, out: Path
+) -> tuple[Counts, Results, Examples, Texts]:
     """`models` has an Evaluation for each seed."""
     prepared, settings = inputs.prepared, experiment.evaluate
     tokenize = settings.tokenize or prepared.bleu_tokenizer(settings.split)
+    translators = {name: seeds[0].job.translator() for name, seeds in models.items()}
 
     def count(other: str | None) -> tuple[Counts, Texts]:
         sources, references = map(list, zip(*inputs.tests[other], strict=True))
-        builder, texts = CountsBuilder(sources, [references], prepared.unit, tokenize), {}
+        builder, texts = inputs.counter(other, settings), {}
         for name, seeds in models.items():
             stored = [each.translations(other).read() for each in seeds]
             outputs, capped = ([seed[key] for seed in stored] for key in ("outputs", "capped"))
-            builder.add(name, outputs, capped, [each.job.seed for each in seeds])
+            system = builder.add(name, outputs, capped, [each.job.seed for each in seeds])
+            if (cut := translators[name].is_cut(sources)).any():
+                system.cut = np.stack([cut] * len(seeds))
             texts[name] = outputs[0]
         for name, lines in inputs.systems.items() if not other else ():
             builder.add(name, [lines])
+            texts[name] = lines
+        for model in inputs.models:
+            found = model.translations(out, other, sources).read()
+            system, texts[model.name] = builder.add(model.name, [found["outputs"]], [found["capped"]]), found["outputs"]
+            system.cut = np.array([found["cut"]])
         builder.counts.seen = inputs.seen[other]
-        return builder.counts, Texts(sources=sources, references=[references], outputs=texts | inputs.systems)
+        return builder.counts, Texts(sources=sources, references=[references], outputs=texts)
 
     counts, texts = count(None)
     counts.other_tests = {name: count(name)[0] for name in inputs.tests if name}
@@ -146,7 +167,7 @@ def collect(
         own = [Example(length=length_of(source, prepared.unit), source=source) for source in settings.examples]
         examples = Examples(rule="Every sentence that the config lists under evaluate.examples.", examples=own)
     for name, seeds in models.items():
-        translator = seeds[0].job.translator()
+        translator = translators[name]
         _describe(results.systems[name], seeds, translator, counts.systems[name].sizes)
         found = translator.search([example.source for example in examples.examples], **settings.search)
         for example, hypothesis, text in zip(examples.examples, found, translator.texts(found), strict=True):
@@ -154,17 +175,20 @@ def collect(
             if seen := translator.attention_map(example.source, hypothesis.tokens):
                 example.attention[name] = Alignment.of(seen.source, seen.target, seen.weights)
         results.systems[name].known_words = _known_words(seeds, tokenize) if settings.known_words else None
-    return counts, results, examples
+    for model in inputs.models:
+        model.describe(results.systems[model.name])
+    return counts, results, examples, texts
 
 
 def _describe(system: SystemScores, seeds: list[Evaluation], translator: Translator, sizes: Any) -> None:
     spec, recipe, experiment = seeds[0].job.spec, seeds[0].job.metadata.recipe, seeds[0].experiment
-    system.encoder, system.attention = Path(recipe.model.encoder.name).name, Path(recipe.model.attention.name).name
-    system.width, system.max_length = recipe.model.width, recipe.train.max_length
+    system.describe(recipe.model, recipe.train)
     settings = system_settings(spec.system, experiment.data, experiment.evaluate)
     system.settings = {key: value for key, value in settings.items() if (key, value) not in spec.defaults.items()}
     system.settings |= {f"model.{kind}.code": code.digest for kind, code in spec.code.items()} | identity(recipe)
-    model, memory = translator.model, translator.read([[END]]).memory
+    model, memory = translator.model, translator.read([""]).memory
+    if model.encoder.vector_size:
+        system.settings["model.summary_size"] = model.config.summary_size
     # The config may ask for the prior where the attention takes none, or where the slots have no positions.
     if memory and (memory.positions is None or not any(isinstance(part, PositionPrior) for part in model.modules())):
         system.settings["model.position_prior"] = False

@@ -14,21 +14,28 @@ from onevector.data.prepared import Prepared
 from onevector.data.sampler import usable_rows
 from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
+from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.results import THIN, buckets_of
 from onevector.evaluation.sentence_stats import bleu_metric
 from onevector.evaluation.texts import Text, output_warnings, reference_warnings
-from onevector.runs.specs import ModelSpec, inherited_tokenizer
+from onevector.runs.outside import OutsideModel
+from onevector.runs.specs import ModelSpec, inherited_tokenizer, sources_of
 from onevector.runtime.progress import bars, log
 from onevector.storage.text import Pair
 
 _MOST_LISTED = 40  # files that were not read
+_UNKNOWN_TEXT = (
+    "{}: the text that {} trained on is not known, so it may have trained on test sentences, which would flatter the "
+    "scores."
+)
 
 
 @dataclass
 class Inputs:
     prepared: Prepared
     tests: dict[str | None, list[Pair]]  # None is the run's own evaluated split
-    systems: dict[str, list[str]]  # the outputs of evaluate.systems
+    systems: dict[str, list[str]]  # the outputs of those evaluate.systems that are files
+    models: list[OutsideModel]  # the others
     warnings: list[str]
     seen: dict[str | None, np.ndarray]  # for each test set, which sentences a model trains on
 
@@ -44,6 +51,11 @@ class Inputs:
             facts["Columns"] = ". ".join(columns)
         return facts
 
+    def counter(self, other: str | None, evaluate: EvaluateConfig) -> CountsBuilder:
+        sources, references = map(list, zip(*self.tests[other], strict=True))
+        tokenize = evaluate.tokenize or self.prepared.bleu_tokenizer(evaluate.split)
+        return CountsBuilder(sources, [references], self.prepared.unit, tokenize)
+
     def longest_source(self, evaluate: EvaluateConfig) -> int:
         """In tokens with the end mark, of all that will be translated."""
         sources = [source for pairs in self.tests.values() for source, _ in pairs] + (evaluate.examples or [])
@@ -55,7 +67,9 @@ class Inputs:
         return {"fingerprint": self.prepared.folder.parent.name} | facts
 
 
-def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec]) -> Inputs:
+def read_inputs(
+    data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec], models: list[OutsideModel]
+) -> Inputs:
     tests, warnings = dict[str | None, list[Pair]](), []
     # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
     on_test = evaluate.split == "test"
@@ -63,7 +77,8 @@ def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[Mo
         tests[name], found = read_other_test(name, test, data)
         log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
         warnings += found
-    outputs = {name: Text.read(Path(path).expanduser()) for name, path in evaluate.systems.items() if on_test}
+    files = {name: path for name, path in evaluate.systems.items() if all(name != model.name for model in models)}
+    outputs = {name: Text.read(Path(path).expanduser()) for name, path in files.items() if on_test}
 
     with bars() as add_bar:
         prepared = prepare(data, add_bar("Preparing"), inherited_tokenizer(specs))
@@ -71,6 +86,12 @@ def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[Mo
     bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
     tests = {None: prepared.sentences(evaluate.split), **tests}
     keys, seen = _training_keys(specs, prepared, data, warnings), {}
+    for model in models:
+        own, is_all = sources_of(model.folder, Path(data.cache).expanduser())
+        keys, place = np.union1d(keys, own), f"evaluate.systems.{model.name}"
+        if count := int(trained_on([source for source, _ in tests[None]], own).sum()):
+            warnings.append(f"{place}: this model trained on {count:,} of the {evaluate.split} sentences.")
+        warnings += [] if is_all else [_UNKNOWN_TEXT.format(place, "this model")]
     for title, pairs in tests.items():
         sources, references = (
             Text(f"the {title or evaluate.split} set", list(side)) for side in zip(*pairs, strict=True)
@@ -84,7 +105,7 @@ def read_inputs(data: DataConfig, evaluate: EvaluateConfig, specs: Collection[Mo
         except OnevectorError as error:
             raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error
         warnings += output_warnings(text, references)
-    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, warnings, seen)
+    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, models, warnings, seen)
     _show(inputs, data, evaluate)
     for limit in sorted({spec.system.train.max_length or 0 for spec in specs} - {0}):
         if skipped := int((~usable_rows(prepared.split("train").index, limit)).sum()):
@@ -102,11 +123,7 @@ def _training_keys(
         spec.parent.refuse_other_languages(data, prepared)
         own, is_all = spec.sources(prepared, data)
         keys = np.union1d(keys, own)
-        if not is_all:
-            warnings.append(
-                f"train.init_from: the text that {spec.system.train.init_from} trained on is not known, so it may have "
-                "trained on test sentences, which would flatter the scores."
-            )
+        warnings += [] if is_all else [_UNKNOWN_TEXT.format("train.init_from", spec.system.train.init_from)]
     return keys
 
 

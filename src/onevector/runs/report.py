@@ -92,7 +92,7 @@ def join(runs: list[StoredRun]) -> StoredRun:
         for run, label in zip(runs, labels, strict=True)
     )
     for run in rest:
-        _add(joined, run)
+        add_run(joined, run)
     about = {"Joined from": ", ".join(labels)}
     for key in dict.fromkeys(key for run in runs for key in run.results.about):
         values = {label: fact for label, run in zip(labels, runs, strict=True) if (fact := run.results.about.get(key))}
@@ -137,16 +137,16 @@ def _is_same_system(a: StoredRun, b: StoredRun, name: str) -> bool:
     return True
 
 
-def _add(joined: StoredRun, run: StoredRun) -> None:
+def add_run(joined: StoredRun, run: StoredRun) -> None:
     for name, system in run.results.systems.items():
         known = joined.results.systems.setdefault(name, system)
         known.training += [each for each in system.training if each.seed not in {own.seed for own in known.training}]
         known.studies = system.studies | {key: value for key, value in known.studies.items() if value}
-    _add_counts(joined.counts, run.counts)
+    add_counts(joined.counts, run.counts)
     for title, test in run.counts.other_tests.items():
         known_test = joined.counts.other_tests.get(title)
         if known_test and known_test.has_test_set_of(test):
-            _add_counts(known_test, test)
+            add_counts(known_test, test)
         else:
             own_title = f"{title} ({run.folder.name})" if known_test else title
             joined.counts.other_tests[own_title] = test
@@ -158,13 +158,11 @@ def _add(joined: StoredRun, run: StoredRun) -> None:
     theirs = {example.source: example for example in run.examples.examples} if run.examples else {}
     for example in joined.examples.examples if joined.examples else ():
         if other := theirs.get(example.source):
-            maps = {name: found for name, found in other.attention.items() if name not in example.outputs}
-            tokens = next((found.source for found in (example.attention | maps).values()), None)  # a page shows one
-            example.attention |= {name: found for name, found in maps.items() if found.source == tokens}
+            example.attention |= {name: found for name, found in other.attention.items() if name not in example.outputs}
             example.outputs |= {name: text for name, text in other.outputs.items() if name not in example.outputs}
 
 
-def _add_counts(counts: Counts, more: Counts) -> None:
+def add_counts(counts: Counts, more: Counts) -> None:
     counts.seen = counts.seen | more.seen
     for name, new in more.systems.items():
         known = counts.systems.setdefault(name, new)

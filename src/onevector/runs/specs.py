@@ -16,9 +16,11 @@ from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.parts.build import build_model, components, load_initial_weights
 from onevector.parts.checks import check_model
+from onevector.parts.pretrained import pinned
 from onevector.runs.folder import CONFIG
 from onevector.storage.files import DamagedFile, file_digest
 from onevector.storage.model_folder import (
+    METADATA,
     TRAINED_ON,
     WEIGHTS,
     Code,
@@ -100,7 +102,15 @@ def sources_of(folder: Path, cache: Path) -> tuple[np.ndarray, bool]:
 
 
 class ModelSpec:
-    def __init__(self, system: System, parent: Parent | None = None):
+    def __init__(
+        self, system: System, parent: Parent | None = None, trust_code: bool = False, home: Path | None = None
+    ):
+        """`home` is the folder of its seeds in a run."""
+        earlier = None
+        for file in home.glob(f"*/{METADATA}") if home else ():
+            with suppress(DamagedFile):
+                earlier = ModelMetadata.read(file.parent).recipe.model.encoder
+        system = system.model_copy(update={"encoder": pinned(system.encoder, earlier, trust_code)})
         self.system, self.code = system, read_code(system)
         parts = components(system, self.code)
         check_model(system, parts)

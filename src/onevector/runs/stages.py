@@ -16,11 +16,14 @@ from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import RESULTS, Results
 from onevector.migrations.folders import data_for
 from onevector.report.page import PAGE, drawings
-from onevector.runs.evaluation import Evaluation, collect, versions
+from onevector.runs.evaluation import Evaluation, collect, outside_tasks, versions
 from onevector.runs.folder import CONFIG, MODELS, finished_models, model_folder, outside_outputs
 from onevector.runs.inputs import Inputs, read_inputs
 from onevector.runs.jobs import Job, left_out, plan_training, refuse_conflicts
+from onevector.runs.outside import OutsideModel
 from onevector.runs.ownership import RUN, STORED, OutFolder
+from onevector.runs.published import Published
+from onevector.runs.report import StoredRun
 from onevector.runs.specs import ModelSpec, Parent
 from onevector.runtime import devices
 from onevector.runtime.progress import log, no_progress, waiting
@@ -34,7 +37,13 @@ _TURN = threading.Lock()  # a run changes settings of the whole process, such as
 
 
 def run_stage(
-    stage: Stage, experiment: Experiment, out: Path, overwrite: bool = False, retrain: Collection[str] = ()
+    stage: Stage,
+    experiment: Experiment,
+    out: Path,
+    overwrite: bool = False,
+    retrain: Collection[str] = (),
+    only: Collection[str] = (),
+    trust_code: bool = False,
 ) -> Results | None:
     """Results come back from `run` and `evaluate`, and under a launcher only in the first process."""
     if not _TURN.acquire(blocking=False):
@@ -42,7 +51,7 @@ def run_stage(
             _TURN.acquire()
     try:
         with generators_restored():
-            return _run_stage(stage, Run(experiment, out, stage, overwrite, retrain))
+            return _run_stage(stage, Run(experiment, out, stage, overwrite, retrain, only, trust_code))
     finally:
         _TURN.release()
 
@@ -79,25 +88,46 @@ def _run_stage(stage: Stage, run: "Run") -> Results | None:
 
 
 class Run:
-    def __init__(self, experiment: Experiment, out: Path, stage: Stage, overwrite: bool, retrain: Collection[str]):
+    def __init__(
+        self,
+        experiment: Experiment,
+        out: Path,
+        stage: Stage,
+        overwrite: bool,
+        retrain: Collection[str],
+        only: Collection[str],
+        trust_code: bool,
+    ):
         """Whatever can be found wrong without the data is found here, before any work."""
         experiment = experiment.model_copy(update={"data": data_for(out, experiment.data)})
         self.experiment, self.out, self.overwrite, self.retrain = experiment, out, overwrite, retrain
         train, self.scores = experiment.train, stage in ("run", "evaluate")
-        for name in retrain:
-            if stage not in ("run", "train"):
-                raise OnevectorError(f"`{stage}` trains nothing. Pass --retrain to `run` or `train`.")
-            if name not in experiment.models:
-                raise OnevectorError(f"--retrain: there is no model '{name}'. {suggest(name, experiment.models)}")
+        if retrain and stage not in ("run", "train"):
+            raise OnevectorError(f"`{stage}` trains nothing. Pass --retrain to `run` or `train`.")
+        for flag, names in (("--retrain", retrain), ("--only", only)):
+            for name in set(names) - experiment.models.keys():
+                raise OnevectorError(f"{flag}: there is no model '{name}'. {suggest(name, experiment.models)}")
+        finished = finished_models(out)  # with --only, these keep their lines
+        done = [
+            name
+            for name in finished
+            if name in experiment.models and set(experiment.seeds_of(name)) <= finished[name].keys()
+        ]
+        self.only, self.published = {*only, *retrain} if only else set(experiment.models), Published([])
+        self.outside = OutsideModel.all_of(experiment, trust_code) if experiment.evaluate.split == "test" else []
         # Data may be prepared on a node that has no GPU.
         self.device = (
             torch.device("cpu") if stage == "prepare" else devices.pick_device(train.accelerator, "train.accelerator")
         )
         trains = stage in ("run", "train")
-        self.specs = {name: ModelSpec(system, self._parent(name, trains)) for name, system in experiment.models.items()}
+        self.specs = {
+            name: ModelSpec(system, self._parent(name, trains), trust_code, out / MODELS / name)
+            for name, system in experiment.models.items()
+            if name in self.only or name in done
+        }
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.
-        models = sum(len(experiment.seeds_of(name)) for name in experiment.models)
+        models = sum(len(experiment.seeds_of(name)) for name in self.specs)
         self.workers = min(models, train.workers or (devices.core_count() if self.device.type == "cpu" else 1))
         self.threads = train.threads or max(
             1, devices.core_count() // (train.devices if train.devices > 1 else self.workers)
@@ -123,7 +153,7 @@ class Run:
     def prepare(self) -> tuple[Inputs, list[Job]]:
         """The data, and a job for each model and seed. First seeds come first."""
         experiment = self.experiment
-        inputs = read_inputs(experiment.data, experiment.evaluate, self.specs.values())
+        inputs = read_inputs(experiment.data, experiment.evaluate, self.specs.values(), self.outside)
         prepared, longest, jobs = inputs.prepared, inputs.longest_source(experiment.evaluate), []
         if self.scores and inputs.seen[None].all():
             raise OnevectorError(
@@ -136,6 +166,12 @@ class Run:
             for seed in experiment.seeds_of(name):
                 metadata = spec.metadata(seed, prepared, experiment.data)
                 jobs.append(Job(name, model_folder(self.out, name, seed), spec, metadata, prepared))
+        # With --only, a finished model that would have to train again gives way to its published line.
+        jobs = [job for job in jobs if job.name in self.only or job.is_trained()]
+        if wanted := [name for name in experiment.models if all(job.name != name for job in jobs)]:
+            self.published = Published.find(experiment, wanted, inputs)
+            for warning in self.published.warnings:
+                log.warning(warning)
         return inputs, sorted(jobs, key=lambda job: experiment.seeds_of(job.name).index(job.seed))
 
     def train(self, jobs: list[Job], inputs: Inputs, share: Callable[[list[Task]], list[Task]] | None) -> None:
@@ -165,19 +201,27 @@ class Run:
         refuse_conflicts(jobs)
         for job in jobs:
             if not job.is_trained():
-                raise OnevectorError(f"{job.folder} holds no finished model. Run `train` or `run` first.")
+                raise OnevectorError(
+                    f"{job.folder} holds no finished model. Run `train` or `run` first, or add --only."
+                )
         evaluations = [Evaluation(job, self.experiment, inputs) for job in jobs]
-        run_side_by_side([task for each in evaluations for task in each.tasks(timed=False)], self.workers, self.threads)
+        tasks = [task for each in evaluations for task in each.tasks(timed=False)] + outside_tasks(inputs, self.out)
+        run_side_by_side(tasks, self.workers, self.threads)
         run_here([task for each in evaluations for task in each.tasks(timed=True)], self.threads)
 
         models = {name: [each for each in evaluations if each.job.name == name] for name in self.specs}
+        models = {name: seeds for name, seeds in models.items() if seeds}
         with devices.computing(self.threads):
-            counts, results, examples = collect(models, inputs, self.experiment)
+            counts, results, examples, texts = collect(models, inputs, self.experiment, self.out)
+        run = StoredRun(self.out, results, counts, examples)
+        if self.published.order:
+            run, results = self.published.join(run)
         # The outputs of evaluate.systems are kept as they were scored.
         kept = {
-            outside_outputs(name): json_bytes({"format": 1, "outputs": own}) for name, own in inputs.systems.items()
+            outside_outputs(name): json_bytes({"format": 1, "outputs": texts.outputs[name]})
+            for name in texts.outputs.keys() - models.keys()
         }
-        OutFolder(self.out, RUN).publish(counts, results, examples, kept | {CONFIG: self.config(inputs)})
+        OutFolder(self.out, RUN).publish(run.counts, results, run.examples, kept | {CONFIG: self.config(inputs)})
         return results
 
     def config(self, inputs: Inputs) -> bytes:
@@ -196,16 +240,21 @@ class Run:
             OutFolder(self.out, RUN).write({CONFIG: self.config(inputs)}, keep=STORED)
 
 
-def module_and_data(experiment: Experiment, name: str, seed: int) -> tuple[Any, Any]:
+def module_and_data(experiment: Experiment, name: str, seed: int, trust_code: bool) -> tuple[Any, Any]:
     """For `build`."""
     from onevector.training.datamodule import TranslationDataModule
     from onevector.training.module import TranslationModule
 
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise OnevectorError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
-    specs = {each: ModelSpec(own, Parent.read(own.train.init_from)) for each, own in experiment.models.items()}
+    specs = {
+        each: ModelSpec(own, Parent.read(own.train.init_from), trust_code) for each, own in experiment.models.items()
+    }
     evaluate = experiment.evaluate.model_copy(update={"other_tests": {}, "systems": {}})  # nothing is scored here
-    prepared = read_inputs(experiment.data, evaluate, specs.values()).prepared
+    prepared = read_inputs(experiment.data, evaluate, specs.values(), []).prepared
     metadata = specs[name].metadata(seed, prepared, experiment.data)
-    data = TranslationDataModule(prepared, metadata.recipe.train, seed, partial(prepare, experiment.data, no_progress))
-    return TranslationModule.untrained(metadata, specs[name].code, prepared), data
+    module, in_vocabulary = (
+        TranslationModule.untrained(metadata, specs[name].code, prepared),
+        partial(prepare, experiment.data, no_progress),
+    )
+    return module, TranslationDataModule(prepared, module.config, seed, module.model, in_vocabulary)

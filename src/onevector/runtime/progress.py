@@ -71,7 +71,7 @@ def bars() -> Iterator[Callable[[str], ProgressCallback]]:
 
         def progress(done: int, total: int | None, note: str) -> None:
             nonlocal logged, started
-            if not started or total is None:
+            if not started or total != display.tasks[task].total or total is None:
                 # Steps made before a resume must not count towards the speed.
                 display.reset(task, completed=done, note=note)
                 started, logged = True, logged if started else time.monotonic()

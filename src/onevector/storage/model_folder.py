@@ -80,6 +80,8 @@ def flat_settings(model: ModelConfig, train: TrainConfig) -> dict[str, Any]:
         part = getattr(model, kind)
         key = kind if kind in ("attention", "decoder") else f"{kind}.name"  # as stored results spell them
         settings |= {key: Path(part.name).name} | flatten(part.model_dump(mode="json", exclude={"name"}), f"{kind}.")
+    if model.encoder.name == "pretrained" and os.path.isabs(name := settings.get("encoder.model", "")):  # noqa: PTH117
+        settings["encoder.model"] = Path(name).name
     return flatten({"model": settings, "train": train.model_dump(mode="json", exclude=HARDWARE_KEYS)})
 
 
@@ -114,6 +116,8 @@ class Recipe(BaseModel):
         for key, default in (("summary_size", "width"), ("decoder_size", "width"), ("attention_size", "decoder_size")):
             if getattr(model, key) == getattr(model, default):
                 settings[f"model.{key}"] = None
+        if model.encoder.name == "pretrained":  # its vector has a size of its own, and its revision says what it is
+            settings |= {"model.summary_size": self.model.summary_size, "model.encoder.trust_code": None}
         return settings | flatten(self.model_dump(include={"seed", "data", "code", "initial_weights"}))
 
 
@@ -189,7 +193,7 @@ class ModelMetadata(BaseModel):
 
 def refuse_outside_code(config: ModelConfig, copies: dict[str, Path]) -> None:
     for kind, part in config.parts.items():
-        if ":" in part.name:
+        if ":" in part.name or (part.name == "pretrained" and part.options.get("trust_code")):
             name = in_file(part.name, copies[kind]) if kind in copies else part.name
             raise OnevectorError(
                 f"This model runs the {kind} {name}, which is code from outside onevector. "

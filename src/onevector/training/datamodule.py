@@ -15,6 +15,10 @@ from onevector.data.batches import Batch, make_batch, with_sampled_softmax
 from onevector.data.prepared import Prepared
 from onevector.data.sampler import BucketBatchSampler, cut_batches
 from onevector.data.tokenizer import Tokenizer
+from onevector.model.seq2seq import Seq2Seq
+from onevector.runtime.devices import pick_device
+from onevector.runtime.progress import ProgressCallback
+from onevector.training.source_text import SourceText
 
 
 class Loader:
@@ -45,18 +49,33 @@ class TranslationDataModule(lightning.LightningDataModule):
     """A batch follows from the seed and the optimiser's step, so there is no state to save."""
 
     def __init__(
-        self, prepared: Prepared, config: TrainConfig, seed: int, prepare: Callable[[Tokenizer], Prepared] | None = None
+        self,
+        prepared: Prepared,
+        config: TrainConfig,
+        seed: int,
+        model: Seq2Seq,
+        prepare: Callable[[Tokenizer], Prepared] | None = None,
     ):
         """`prepare` gives the same data in another vocabulary."""
         super().__init__()
-        self.config, self.seed, self._prepare = config, seed, prepare
+        self.config, self.seed, self._model, self._prepare = config, seed, model, prepare
         self._use(prepared)
 
     def _use(self, prepared: Prepared) -> None:
         self.vocabulary, self._vocabulary_files = len(prepared.tokenizer.target), prepared.tokenizer.files()
         self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
+        self._texts: list[SourceText] = []
+        if self._model.encoder.asks_for("text"):
+            device = pick_device(self.config.accelerator)
+            self._texts = [SourceText(self._model, prepared, split, device) for split in ("train", "validation")]
+            self.train_split.text, self.validation_split.text = self._texts
         self.sampler = BucketBatchSampler(self.train_split.index, self.config, self.seed)
         self._streams: dict[int, tuple[int, Iterator[np.ndarray]]] = {}  # for each part of a step: how far it has come
+
+    def read_ahead(self, progress: ProgressCallback) -> None:
+        """All the text that training will use, if the encoder reads text."""
+        for text, batches in zip(self._texts, (self.sampler.planned(), [range(len(self.validation_split))])):  # noqa: B905
+            text.read_ahead(np.unique(np.concatenate([*batches])), progress)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_streams": {}}  # for strategies that spawn processes

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 from onevector.config.schema import ModelConfig
+from onevector.data.batches import Text
 from onevector.data.tokenizer import END, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.migrations import records
@@ -101,7 +102,8 @@ def _changed_by_hand(module: "TranslationModule") -> str | None:
     rebuilt.to(model.output_bias).load_state_dict(model.state_dict())
     ids = (torch.arange(40, device=module.device) % 2 + END)[None]
     modes = {part: part.training for part in model.modules()}
-    is_same = torch.allclose(model.eval()(ids, ids), rebuilt.eval()(ids, ids), atol=1e-3, equal_nan=True)
+    outputs = [each.eval()(ids, ids, Text(["A sentence."])) for each in (model, rebuilt)]
+    is_same = torch.allclose(outputs[0], outputs[1], atol=1e-3, equal_nan=True)
     for part, training in modes.items():
         part.training = training
     return None if is_same else "its outputs differ from those of the model that its config describes"

@@ -35,5 +35,7 @@ class Context:
 
 
 def run(name: str, context: Context) -> BaseModel | None:
+    if name != "joined" and context.translator.model.encoder.asks_for("text"):
+        return None  # the others feed the encoder token ids or embeddings of their own
     with seeded(0, context.translator.device):
         return pkgutil.resolve_name(f"{__name__}.{_FILES[name]}:{name}")(context)

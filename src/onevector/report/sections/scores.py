@@ -12,7 +12,7 @@ from onevector.report import findings
 from onevector.report.charts import Panel, draw_curve, draw_curves, draw_panels, thinned
 from onevector.report.findings import are_close, few, shown_buckets
 from onevector.report.sections import Section
-from onevector.report.style import grid, legend, styles_of
+from onevector.report.style import grid, legend, nth_style
 from onevector.report.tables import Table
 from onevector.report.words import bounds, listed, number, span
 
@@ -79,6 +79,59 @@ def faults(results: Results) -> Section:
         " ".join(findings.diagnosis(results)) or otherwise or "No fault clearly grows with length.",
         by_bucket(results, header, lambda _, part: [number(percent(title, part)) for title in _MEASURES]),
         partial(draw_panels, results, panels),
+    )
+
+
+def names(results: Results) -> Section | None:
+    """For pretrained embeddings, whose users care most about what can be looked up in them."""
+
+    def kept(part: Scores) -> float | None:
+        return (share := _MEASURES["Names and numbers kept"](part)) and 100 * share
+
+    if results.report.lead != "names" and all(system.encoder != "pretrained" for system in results.systems.values()):
+        return None
+    count, retention = len(shown_buckets(results)), results.first.retention
+    measures: dict[str, Callable[[Scores], float | None]] = {
+        "BLEU": lambda part: part.bleu,
+        "Names and numbers kept, %": kept,
+    }
+    panels = [
+        Panel(
+            {name: (None, list(map(value, s.buckets[:count]))) for name, s in results.systems.items()}, {"title": title}
+        )
+        for title, value in measures.items()
+    ]
+    parts = {name: (system.retention.short, system.retention.long) for name, system in results.systems.items()}
+    each = [
+        f"{name} scores {' and '.join(number(part.bleu) for part in own)} BLEU"
+        + (
+            f", and keeps {' and '.join(f'{kept(part):.0f}%' for part in own)} of the names and numbers"
+            if None not in map(kept, own)
+            else ""
+        )
+        for name, own in parts.items()
+    ]
+    embedded = [
+        line
+        for line, s in zip(each, results.systems.values(), strict=True)
+        if s.encoder == "pretrained" and not s.slots
+    ]
+    return Section(
+        "How much can be read back?",
+        "Names and numbers are those that the source and the reference share. This is what one small decoder recovers, "
+        f"so it is a lower bound on what a vector holds.{thinned(results)[1]}",
+        f"On {retention.short.label} and on {retention.long.label} {results.unit}, {'; '.join(embedded or each)}.",
+        by_bucket(
+            results,
+            [*measures, "Names and numbers"],
+            lambda _, part: [
+                *(number(value(part)) for value in measures.values()),
+                str(part.diagnosis.names if part.diagnosis else 0),
+            ],
+        ),
+        partial(draw_panels, results, panels),
+        [f"{line}." for line in each if embedded and line not in embedded],
+        findings.caveats(results),
     )
 
 
@@ -174,7 +227,8 @@ def other_tests(results: Results) -> Section | None:
     def draw(figure: Figure) -> None:
         lines: dict[str, Any] = {}
         for axes, (title, test) in zip(grid(figure, len(tests), columns=1), tests.items(), strict=True):
-            lines |= draw_curves(axes, test, styles_of(results))
+            styles = {name: nth_style(i) for i, name in enumerate({**results.systems, **test.systems})}
+            lines |= draw_curves(axes, test, styles)
             axes.set_title(title)
         legend(figure, lines)
 
