@@ -25,7 +25,7 @@ demo: .venv/kit
 	$(BIN)/onevector run demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

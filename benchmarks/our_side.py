@@ -10,12 +10,12 @@ from eole_side import BATCH_TOKENS, EXPANSION, HEADS, LAYERS, MAX_LENGTH, REPORT
 import onevector
 from onevector.config.schema import DataConfig, System
 from onevector.data.prepared import Prepared
-from onevector.data.sampler import BucketBatchSampler
 from onevector.runs.folder import model_folder
 from onevector.runs.jobs import Job
 from onevector.runs.specs import ModelSpec
 from onevector.runtime.devices import now, pick_precision
 from onevector.storage.model_folder import ModelMetadata
+from onevector.training.sampler import BucketBatchSampler
 
 # For speed, the same work as Eole: a full softmax, and batches drawn evenly from the corpus.
 PLAIN = {"model": {}, "train": {"curriculum": None}}

@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import hub_settings
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -18,8 +19,7 @@ settings.register_profile(
 settings.load_profile("quick")
 torch.set_num_threads(1)
 tune_memory()
-# No test may reach the real Hub. Those that need a Hub point this at their own.
-os.environ["HF_HUB_OFFLINE"] = "1"
+hub_settings.apply()
 
 
 def pytest_runtest_setup(item):

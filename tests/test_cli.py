@@ -81,6 +81,8 @@ def test_the_wheel_runs_the_demo_away_from_the_checkout(tmp_path):
 import onevector
 assert "site/onevector" in onevector.__file__
 onevector.run("demo", ["train.steps=2", "data.max_pairs=200", "evaluate.beam=1", "train.workers=2", "model.width=8"])
+from onevector.runs import published
+assert all(published.StoredRun.load(published._folder(name)) for name in published._RUNS)
 """
     subprocess.run([sys.executable, write("use.py", script)], env=os.environ | {"PYTHONPATH": "site"}, check=True)
     assert (tmp_path / "runs/demo/report.html").exists()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import lines, prepared, read_corpus, write, write_pairs
+from support.sentences import CHINESE, ENGLISH, FRENCH, PAIRS, RUSSIAN
 
 import onevector
 from onevector import OnevectorError
@@ -16,17 +17,6 @@ from onevector.config import loading
 from onevector.config.schema import DataConfig
 from onevector.data.sources.files import open_files
 from onevector.data.sources.generated import generate
-
-ROWS = [
-    ("The bread is still warm.", "Le pain est encore chaud.", "Хлеб ещё тёплый.", "面包还是热的。"),
-    ("We missed the last train.", "Nous avons raté le dernier train.", "Мы опоздали на поезд.", "我们错过了末班车。"),
-    ("Please shut the garden gate.", "Fermez la porte du jardin.", "Закройте калитку.", "请关上花园的门。"),
-    ("Her brother repairs old clocks.", "Son frère répare des horloges.", "Её брат чинит часы.", "她哥哥修理旧钟。"),
-    ("Nobody knows where the key is.", "Personne ne sait où est la clé.", "Никто не знает, где ключ.", "没人知道。"),
-    ("It snowed all through the night.", "Il a neigé toute la nuit.", "Всю ночь шёл снег.", "下了一整夜的雪。"),
-]
-ENGLISH, FRENCH, RUSSIAN, CHINESE = map(list, zip(*ROWS, strict=True))
-PAIRS = list(zip(ENGLISH, FRENCH, strict=True))
 
 
 def warnings_of(path, **settings):
@@ -58,7 +48,7 @@ def test_the_text_and_not_the_files_name_decides_the_direction(language, text):
     pairs = list(zip(text, ENGLISH, strict=True))
     table = write(f"{language}_fixed.txt", lines(map("\t".join, pairs)))
     assert read_corpus(table, source_lang=language, target_lang="en") == {"train": pairs}
-    assert as_advised(table, target_lang=language) == [pair[::-1] for pair in pairs]
+    assert read_corpus(table, target_lang=language) == {"train": [pair[::-1] for pair in pairs]}
 
 
 def test_mislabelled_records_are_refused_with_their_names():

@@ -50,19 +50,39 @@ def after_pasting(path, settings, key, which=0):
         ),
         (pairs_of("train", "train.tok", "train.bpe", "test", "test.tok"), "en fr", ["train.en", "test.en"]),
         (pairs_of("train", "test", "old/train", "old/test"), "en fr", ["train.en", "test.en"]),
-        (pairs_of("train", "train (1)"), "en fr", ["train (1).en"]),
-        (["src-train.txt", "tgt-train.txt"], "src tgt", ["src-train.txt"]),
-        (
-            [f"{language}.{split}" for language in ("en", "zh") for split in ("train", "valid", "test")],
-            "en zh",
-            ["en.train", "en.valid", "en.test"],
-        ),
+        (pairs_of("train", "train (1)"), "en fr", ["train.en"]),
     ],
 )
 def test_a_folder_in_doubt_is_refused_with_a_setting_that_works(names, languages, sources):
     folder(*names)
     settings = dict(zip(("source_lang", "target_lang"), languages.split(), strict=True))
     assert [source for pairs in after_pasting("corpus", settings, "files").values() for source, _ in pairs] == sources
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "languages"),
+    [
+        ("src-@.txt", "tgt-@.txt", "src tgt"),
+        ("en.@", "zh.@", "en zh"),
+        ("@/English.txt", "@/Français.txt", "en fr"),
+        ("eng/@.txt", "fra/@.txt", "English fr"),
+        ("@_english.txt", "@_tagalog.txt", "en fil"),
+        ("@.en", "@.fil", "en tl"),
+    ],
+)
+def test_files_pair_up_wherever_their_names_have_a_code_or_a_name(source, target, languages):
+    pairs = {split: [(source.replace("@", split), target.replace("@", split))] for split in ("train", "test")}
+    folder(*pairs["train"][0], *pairs["test"][0])
+    assert read_corpus("corpus", **dict(zip(("source_lang", "target_lang"), languages.split(), strict=True))) == pairs
+
+
+def test_copies_are_known_by_their_text_and_other_files_by_holding_no_pairs():
+    write_pairs("corpus/a", MANY[:50])
+    write("corpus/stats.json", '{"lines": 50, "words": 900}')
+    write("corpus/vocab.txt", "the\ndog\n")
+    assert read_corpus("corpus") == {"train": MANY[:50]}
+    write_pairs("corpus/b", [(en.upper(), fr.replace("s ", "@@ s ")) for en, fr in MANY[:40]])
+    assert after_pasting("corpus", {}, "files") == {"train": MANY[:50]}
 
 
 @pytest.mark.parametrize(
@@ -135,8 +155,6 @@ def test_a_mistake_in_data_files_is_named(files, message):
     [
         ("eng-fra.txt", "Il pleut.", "fr"),
         ("fra.txt", "Il pleut.", "fr"),
-        ("cmn.txt", "下雨了。", "zh"),
-        ("pairs.tsv", "下雨了。", "zh"),
     ],
 )
 def test_a_table_that_seems_to_run_the_other_way_is_asked_about(name, target, source_lang):

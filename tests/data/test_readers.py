@@ -141,7 +141,7 @@ def test_blank_lines_inside_keep_the_alignment():
         ({"train.en.xz": lzma.compress(b"abc\n" * 99)[:-20], "train.fr": "a\n" * 99}, "train.en.xz is a broken"),
         ({"train-1.jsonl": '{"en": "a", "fr": "b"}\n', "train-2.jsonl": ""}, "train-2.jsonl is empty"),
         ({"train.parquet": b"PAR1"}, "train.parquet is not a whole Parquet"),
-        ({"train.jsonl": '{"en": "a", "fr": "b"}\n{"en": "a"}\n'}, "line 2: expected 'en' and 'fr', but found en"),
+        ({"train.jsonl": '{"en": "a", "fr": "b"}\n{"en": "a"}\n'}, "line 2: 'fr' is not text, or is missing"),
         ({"train.jsonl": '{"en": "a", "fr": "b"}\n{"en": \n'}, "line 2: not valid JSON"),
         ({"train.jsonl": '{"en": ["a"], "fr": "b"}\n'}, "line 1: 'en' is not text"),
         ({"train.json": '[{"en": "a", "fr": "b"},\n{"en"]'}, "line 2: not valid JSON"),

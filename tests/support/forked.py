@@ -17,7 +17,9 @@ from matplotlib.figure import Figure
 from onevector.report import page, style
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["onevector.cli", "onevector.runs.stages", "onevector.training.fit", "support"])
+_FORKS.set_forkserver_preload(
+    ["onevector.cli", "onevector.runs.stages", "onevector.training.fit", "datasets", "support"]
+)
 # Drawing is most of a tiny run's time, so only the tests marked `figures` do it.
 NO_FIGURES = {"make_figure": lambda *_: Figure(), "save": lambda *_: b""}
 

@@ -112,6 +112,8 @@ class DataConfig(Settings):
     source_lang: Language = "en"
     target_lang: Language = "fr"
     hub_config: str | None = None
+    revision: str | None = None
+    max_unpacked_gb: PositiveFloat | None = None
     columns: Columns | None = None
     check: bool = True
     max_pairs: PositiveInt | None = None
@@ -133,6 +135,11 @@ class DataConfig(Settings):
     def output_lang(self) -> str:
         """For an echo, `target_lang` only helps to find the files of a parallel corpus."""
         return self.source_lang if self.task == "echo" else self.target_lang
+
+    @property
+    def languages(self) -> list[str]:
+        """Those that are read."""
+        return [self.source_lang] if self.task == "echo" else [self.source_lang, self.target_lang]
 
 
 class ComponentConfig(BaseModel):

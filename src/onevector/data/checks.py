@@ -17,44 +17,56 @@ SAMPLE = 300  # rows from the start of each file
 _BLOCK = 500
 _FEWEST = 30  # pairs that a correlation needs
 _LOWEST_CORRELATION = 0.3  # real translations are above 0.7, unrelated sentences near 0
-_TO_KEEP = "If the text is as you want it, set data.check=false."
+_TO_KEEP = "data.files and data.columns pick the text. If it is as you want it, set data.check=false."
+# What databases and spreadsheets write in place of a missing value. The second kind might also be a word.
+_PLACEHOLDER = re.compile(r"__\w+__|\\N|#(N/A|[A-Z/0]+[!?])|[<\[(](null|n/?a|none|empty|missing)[>\])]", re.I)
+_MAY_BE_PLACEHOLDER = {"null", "nan", "none", "nil", "n/a", "na", "undefined", "-", "--"}
 
 Lines = Sequence[tuple[int, str]]  # with their numbers
 
 
-def checked(rows: Iterator[Row], places: Sequence[str], data: DataConfig, notes: Notes) -> Iterator[Pair]:
+def checked(rows: Iterator[Row], places: Sequence[str], data: DataConfig, notes: Notes, to_swap: str) -> Iterator[Pair]:
     """The rows' pairs, once a sample has passed. Each side's place reads like `train.en, line`."""
+    rows = ((number, (_cleaned(*pair), _cleaned(*pair[::-1]))) for number, pair in rows)
     sample = list(islice(rows, min(SAMPLE, data.max_pairs or SAMPLE)))
     sides = [[(number, pair[side][:1000]) for number, pair in sample if pair[side].strip()] for side in (0, 1)]
-    declared = [data.source_lang] if data.task == "echo" else [data.source_lang, data.target_lang]
     if data.check and all(sides):
-        if declared[1:] and languages.direction([[text for _, text in side] for side in sides], declared) < 0:
-            source, target = map(languages.display_name, declared)
+        texts = [[text for _, text in side] for side in sides]
+        as_read, exchanged = (sum(map(languages.fit, each, data.languages)) for each in (texts, texts[::-1]))
+        if exchanged > max(0, as_read + 1) and data.task != "echo":
+            source, target = map(languages.display_name, data.languages)
             raise OnevectorError(
                 f"{_quoted(places[0], sides[0][0])} is read as {source} but is {target}, and "
-                f"{_quoted(places[1], sides[1][0])} is read as {target} but is {source}. {notes.to_swap} {_TO_KEEP}"
+                f"{_quoted(places[1], sides[1][0])} is read as {target} but is {source}. {to_swap} {_TO_KEEP}"
             )
-        for place, lines, language in zip(places, sides, declared, strict=False):
-            if problem := _plainly_not_sentences(place, lines):
-                raise OnevectorError(f"{problem} {notes.to_choose} {_TO_KEEP}")
-            if doubt := doubt_about(place, lines, language):
-                notes.warnings.append(f"{doubt} {notes.to_choose} {_TO_KEEP}")
-    yield from ((normalize("NFC", pair[0]), normalize("NFC", pair[1])) for _, pair in chain(sample, rows))
+        for place, lines, language in zip(places, sides, data.languages, strict=False):
+            _refuse_other_than_sentences(place, lines)
+            notes.warnings += [f"{doubt} {_TO_KEEP}"] if (doubt := doubt_about(place, lines, language)) else []
+    yield from (pair for _, pair in chain(sample, rows))
+
+
+def _cleaned(text: str, other_side: str) -> str:
+    if len(text) < 30 and (
+        _PLACEHOLDER.fullmatch(text.strip())
+        or (
+            text.strip().lower() in _MAY_BE_PLACEHOLDER
+            and re.search(r"\w\s|[.!?。]|[^\0-\u2e7f]{3}", other_side.strip())
+        )
+    ):
+        return ""
+    return normalize("NFC", text)
 
 
 def _quoted(place: str, line: tuple[int, str]) -> str:
     return f"{place} {line[0]} ({line[1].strip()[:60]!r})"
 
 
-def _plainly_not_sentences(place: str, lines: Lines) -> str | None:
+def _refuse_other_than_sentences(place: str, lines: Lines) -> None:
     texts = [text.strip() for _, text in lines]
-    if len(texts) < 3:
-        return None
-    if len(set(texts)) == 1 and languages.is_language(texts[0]):
-        return f"{_quoted(place, lines[0])} is a language's name or code, and so is every line that follows."
-    if all(text.isdecimal() for text in texts[1:]) and all(int(a) + 1 == int(b) for a, b in pairwise(texts[1:])):
-        return f"{_quoted(place, lines[1])} is a row number, and not a sentence."
-    return None
+    if texts[2:] and len(set(texts)) == 1 and languages.is_language(texts[0]):
+        raise OnevectorError(f"{_quoted(place, lines[0])} is a language's name or code, like every line. {_TO_KEEP}")
+    if texts[2:] and all(map(str.isdecimal, texts[1:])) and all(int(a) + 1 == int(b) for a, b in pairwise(texts[1:])):
+        raise OnevectorError(f"{_quoted(place, lines[1])} is a row number, and not a sentence. {_TO_KEEP}")
 
 
 def doubt_about(place: str, lines: Lines, language: str | None) -> str | None:
@@ -66,7 +78,7 @@ def doubt_about(place: str, lines: Lines, language: str | None) -> str | None:
         return f"{_quoted(place, lines[0])} may be a header, and is read as a sentence."
     if language is not None and not languages.is_language(language):
         return None  # an invented language may look like anything
-    if len(rest) > 1 and 2 * len(odd := [line for line in lines if _is_a_code(line[1])]) > len(lines):
+    if len(rest) > 1 and 2 * len(odd := [line for line in lines if is_code(line[1])]) > len(lines):
         return f"{_quoted(place, odd[0])} looks like a number or a code, as most lines there do."
     if language and (found := languages.other_language([text for _, text in lines], language)):
         return (
@@ -76,12 +88,19 @@ def doubt_about(place: str, lines: Lines, language: str | None) -> str | None:
     return None
 
 
-def _is_a_code(text: str) -> bool:
-    return bool(re.fullmatch(r"[\W\d_]*|[!-~]*(\d|://)[!-~]*", text.strip()))
+def is_code(text: str) -> bool:
+    """An id, number, address or Tatoeba's attribution."""
+    return bool(re.fullmatch(r"[\W\d_]*|(?=[!-~]*$).*(\d|://).*|CC[- ]BY.*", text.strip()))
+
+
+def lengths_track(lengths: Sequence[tuple[int, int]]) -> bool:
+    """Long sentences have long translations. Too few pairs, or pairs of nearly one length, say nothing against it."""
+    logs = np.log([pair for pair in lengths if all(pair)] or [(1, 1)]).T
+    return logs.shape[1] < _FEWEST or logs.std(axis=1).min() <= 0.2 or np.corrcoef(logs)[0, 1] >= _LOWEST_CORRELATION
 
 
 class AlignmentCheck:
-    """Long sentences have long translations. A block of pairs where that fails has probably slipped."""
+    """A block of pairs whose lengths do not track has probably slipped."""
 
     def __init__(self, name: str, may_be_equal: bool = False):
         self._name, self._may_be_equal = name, may_be_equal
@@ -97,11 +116,7 @@ class AlignmentCheck:
             self._close_block()
 
     def _close_block(self) -> None:
-        sizes = np.array(self._block, float).reshape(-1, 2)
-        lengths = np.log(sizes[sizes.all(axis=1)]).T  # [2, pairs without an empty side]
-        # Sentences of nearly one length say nothing about alignment.
-        telling = lengths.shape[1] >= _FEWEST and lengths.std(axis=1).min() > 0.2
-        if telling and self._first_suspect is None and np.corrcoef(lengths)[0, 1] < _LOWEST_CORRELATION:
+        if self._first_suspect is None and not lengths_track(self._block):
             self._first_suspect = self._seen - len(self._block) + 1
         self._block = []
 

@@ -16,7 +16,6 @@ from onevector.config.schema import DataConfig, LengthUnit
 from onevector.data.checks import SAMPLE, AlignmentCheck
 from onevector.data.joins import joined_rows
 from onevector.data.languages import default_unit, length_of
-from onevector.data.predefined import read_predefined
 from onevector.data.prepared import FORMAT, INDEX, MANIFEST, ODD_SOURCES, SOURCE_KEYS, EncodedPair, write_tokens
 from onevector.data.sources.corpus import Stream
 from onevector.data.splits import HeldOutSelector, source_key
@@ -31,6 +30,23 @@ _HELD_OUT = ("test", "validation")
 _TOKENIZER_PAIRS = 200_000
 _CHUNK = 5000
 _TOO_LONG = f"over {MAX_SENTENCE:,} characters or {MAX_TOKENS:,} tokens"
+
+
+def read_predefined(stream: Stream, if_empty: str, echo: bool) -> tuple[list[Pair], list[str]]:
+    """Held-out pairs, which no filter touches, and any warnings about them."""
+    pairs, check = [], AlignmentCheck(stream.origin, may_be_equal=echo)
+    for number, (source, target) in enumerate(stream.pairs, 1):
+        if max(len(source), len(target)) > MAX_SENTENCE:
+            raise OnevectorError(
+                f"{stream.origin}, pair {number}: longer than the limit of {MAX_SENTENCE:,} "
+                "characters. Split or remove it; onevector never drops held-out sentences itself."
+            )
+        pairs.append((tidy(source), tidy(target)))
+        check.add(pairs[-1])
+    if not any(all(pair) for pair in pairs):
+        raise OnevectorError(f"{stream.origin} holds no sentence pair. Fix it, or {if_empty}.")
+    dropped = [f"{stream.origin}: {count:,} rows left out as {why}." for why, count in stream.notes.dropped.items()]
+    return pairs, stream.notes.warnings + dropped + check.warnings()
 
 
 class Encoding:
@@ -50,7 +66,11 @@ class Encoding:
         first = list(islice(pairs, SAMPLE))
         self.unit = self.data.length_unit or default_unit([source[:1000] for source, _ in first])
         streams["train"] = streams["train"]._replace(pairs=chain(first, pairs))
-        held_out = {split: self._read_predefined(split, streams[split]) for split in _HELD_OUT if split in streams}
+        held_out = {}
+        for split in (split for split in _HELD_OUT if split in streams):
+            remedy = f"remove it to have a {split} split held out from the training text"
+            held_out[split], warnings = read_predefined(streams[split], remedy, self.is_echo)
+            self.warnings += warnings
         selector = HeldOutSelector(self.data.held_out, [split for split in _HELD_OUT if split not in held_out])
         # The corpus is read once, into a file: it may be slow to read, and too large to hold.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=self.folder) as spool:
@@ -81,7 +101,8 @@ class Encoding:
             "format": FORMAT,
             "corpus": Path(self.data.path).name,
             "settings": self.data.model_dump(
-                mode="json", exclude={"path", "cache", "files", "columns", "hub_config", "check"}
+                mode="json",
+                exclude={"path", "cache", "files", "columns", "hub_config", "check", "revision", "max_unpacked_gb"},
             ),
             "reading": reading,
             "columns": list(dict.fromkeys(text for stream in streams.values() for text in stream.notes.columns)),
@@ -101,12 +122,6 @@ class Encoding:
             "files": {file.name: file_digest(file) for file in sorted(self.folder.iterdir())},
         }
         write_json(self.folder / MANIFEST, manifest)
-
-    def _read_predefined(self, split: str, stream: Stream) -> list[Pair]:
-        remedy = f"Fix it, or remove it to have a {split} split held out from the training text."
-        pairs, warnings = read_predefined(stream, remedy, self.is_echo)
-        self.warnings += warnings
-        return pairs
 
     def _spool(self, stream: Stream, spool: IO[str], selector: HeldOutSelector, tested: set[int]) -> int:
         count, check = 0, AlignmentCheck(stream.origin, may_be_equal=self.is_echo)

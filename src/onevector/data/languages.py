@@ -1,11 +1,10 @@
 """Languages: their codes and names, telling them from their text, and how their scripts are measured and scored."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import langcodes
@@ -18,6 +17,7 @@ _WITHOUT_SPACES = ("Jpan", "Hani", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
 # The letters of scripts that Unicode knows by other names.
 _LETTERS = {"Jpan": r"[\p{Hira}\p{Kana}]", "Kore": r"\p{Hang}", "Hans": r"\p{Hani}", "Hant": r"\p{Hani}"}
 _NO_EVIDENCE = ("zxx", "eo", "vo")  # no language, and two that any invented one is taken for
+_SEVERAL_SCRIPTS = {"az", "bs", "ha", "hi", "kk", "ks", "ku", "mn", "mni", "ms", "pa", "sd", "sr", "tt", "ug", "uz"}
 _SENTENCE = regex.compile(r"\p{Terminal_Punctuation}|(\S+\s+){3}\S")  # punctuation, or four words
 _WIDELY_SPOKEN = 1_000_000  # most words of three letters are also the code of some small language
 
@@ -36,7 +36,7 @@ def _language(text: str) -> langcodes.Language | None:
 
 def _base(text: str) -> str | None:
     language = _language(text.strip().lower())
-    return {"nb": "no"}.get(str(language.language), language.language) if language else None
+    return {"nb": "no", "tl": "fil"}.get(str(language.language), language.language) if language else None
 
 
 def is_language(text: str) -> bool:
@@ -84,60 +84,50 @@ def default_bleu_tokenizer(lines: Sequence[str]) -> str:
     return _BLEU_TOKENIZERS.get(script or "", "char" if script else "13a")
 
 
-def _is_in_script_of(language: str, lines: Sequence[str]) -> bool | None:
-    """None for an invented language."""
-    found = _language(language) if is_language(language) else None
-    with suppress(regex.error):
-        return _share_of(str(found.maximize().script), lines) > 0.1 if found else None
-    return None
-
-
 @cache
 def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
-def _chances(lines: Sequence[str]) -> dict[str | None, float]:
-    """Of each language that py3langid knows, likeliest first."""
-    return dict(_identifier().rank("\n".join(lines)))
+@lru_cache(10_000)
+def _guess(text: str) -> str | None:
+    return _base(_identifier().classify(text)[0])
 
 
 def language_in(lines: Sequence[str]) -> str | None:
     """The code of the language that most lines clearly have, if there is one."""
-    votes = Counter(_identifier().classify(line)[0] for line in lines)
-    code, count = votes.most_common(1)[0]
+    code, count = Counter(map(_guess, lines)).most_common(1)[0]
     return code if code not in _NO_EVIDENCE and count > max(3, 0.6 * len(lines)) else None
 
 
 def other_language(lines: Sequence[str], declared: str) -> str | None:
     """What the text looks like, if it is clearly not in the declared language."""
-    code, found = _base(declared), language_in(lines)
-    name = found and langcodes.get(found).display_name()
-    if _is_in_script_of(declared, lines) is False:
-        return name or "another script"
+    code, found, script = (
+        _base(declared),
+        language_in(lines),
+        getattr((own := _language(declared)) and own.maximize(), "script", None),
+    )
+    with suppress(regex.error):  # a script that Unicode does not know
+        if _share_of(str(script), lines) <= 0.1 and found != code:
+            return None if code in _SEVERAL_SCRIPTS else display_name(found) if found else "another script"
     # Close languages are often confused, so the declared one must win almost no line.
-    if found and code in _identifier().nb_classes and _base(found) != code:
-        return name if sum(_base(_identifier().classify(line)[0]) == code for line in lines) < len(lines) / 20 else None
-    return None
+    is_known = code in map(_base, _identifier().nb_classes)
+    return (
+        display_name(found) if found and is_known and list(map(_guess, lines)).count(code) < len(lines) / 20 else None
+    )
 
 
-def direction(sides: Sequence[Sequence[str]], declared: Sequence[str]) -> int:
-    """1 if two texts are clearly in the two declared languages, -1 if clearly the other way round, and else 0."""
-
-    def clearly(first: Sequence[str], second: Sequence[str]) -> bool:
-        return _is_rather_in(first, *declared) and _is_rather_in(second, *declared[::-1])
-
-    return clearly(*sides) - clearly(*sides[::-1])
-
-
-def _is_rather_in(lines: Sequence[str], language: str, other: str) -> bool:
-    fits = [_is_in_script_of(each, lines) for each in (language, other)]
-    if None in fits or not all(fits):
-        return fits == [True, False]
-    chances, code = _chances(lines), _base(language)
-    return code in list(chances)[:5] and chances[code] > 2 * chances.get(_base(other), math.inf)
+def fit(lines: Sequence[str], language: str) -> int:
+    """1 if the text is clearly in that language, -1 if it clearly is not, and else 0."""
+    if not is_language(language) or not (lines := [line[:1000] for line in lines if line.strip()]):
+        return 0
+    return (
+        -1
+        if other_language(lines, language)
+        else int(len(text := "\n".join(lines)) > 30 and _guess(text) == _base(language))
+    )
 
 
 def length_of(sentence: str, unit: LengthUnit) -> int:

@@ -1,25 +1,26 @@
 """The prepared data for some settings: from the cache, from a prepared folder, or made now."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from onevector.config.schema import GENERATED, DataConfig
+from onevector.config.schema import GENERATED, DataConfig, OtherTest
 from onevector.config.tree import flatten
-from onevector.data.encoding import Encoding
-from onevector.data.prepared import MANIFEST, Prepared
+from onevector.data.encoding import Encoding, read_predefined
+from onevector.data.prepared import FORMAT, MANIFEST, Prepared
 from onevector.data.sources.corpus import Corpus
-from onevector.data.sources.files import is_archive, open_files
+from onevector.data.sources.files import open_files
 from onevector.data.sources.generated import open_generated
 from onevector.data.sources.hub import open_hub
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.migrations import records
 from onevector.runtime.progress import ProgressCallback, log
+from onevector.storage.archives import is_archive
 from onevector.storage.files import DamagedFile, check_digests, digest, locked, replacing_folder
+from onevector.storage.text import Pair
 
 _READY = "ready"
-_CACHE_VERSION = 2  # of the rules that decide the tokens
 
 
 def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> Prepared:
@@ -33,30 +34,15 @@ def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer |
     home = _home(corpus, data, tokenizer)
     prepared = cached(home) or _make(home, corpus, data, progress, tokenizer)
     # What else is in the corpus's folder may have changed.
-    prepared.manifest["reading"] = _reading(corpus)
+    prepared.manifest["reading"] = corpus.reading
     return prepared
-
-
-def _settings(data: DataConfig) -> dict[str, Any]:
-    """Those that name the cache. A later key counts only where it changes something, so earlier caches stay valid."""
-    settings = data.model_dump(exclude={"path", "cache"})
-    if data.check:
-        del settings["check"]
-    if data.task == "translate":
-        del settings["task"]
-    for section, name in records.switches(settings):
-        if not section[name]:
-            del section[name]
-    return settings
 
 
 def _home(corpus: Corpus, data: DataConfig, tokenizer: Tokenizer | None) -> Path:
     vocabulary = tokenizer and [content.hex() for content in tokenizer.files().values()]
-    return Path(data.cache).expanduser() / digest([_CACHE_VERSION, corpus.identity, _settings(data), vocabulary])
-
-
-def _reading(corpus: Corpus) -> dict[str, object]:
-    return {"files": corpus.files, "not_read": corpus.not_read, "warnings": corpus.warnings}
+    settings = data.model_dump(exclude={"path", "cache", "revision", "max_unpacked_gb"})
+    version, settings = records.cache_key(settings) if data.path == GENERATED else (FORMAT, settings)
+    return Path(data.cache).expanduser() / digest([version, corpus.identity, settings, vocabulary])
 
 
 def _open_corpus(path: Path, data: DataConfig) -> Corpus:
@@ -95,7 +81,7 @@ def _make(
                     log.warning(f"{error} Preparing the data again.")
             with replacing_folder(folder) as new:
                 new.mkdir()
-                Encoding(data, new, progress).run(corpus.read(), tokenizer, _reading(corpus))
+                Encoding(data, new, progress).run(corpus.read(), tokenizer, corpus.reading)
     except OSError as error:
         raise OnevectorError(
             f"Cannot prepare data in {home}: {error.strerror}. Free some space, or set data.cache."
@@ -119,3 +105,18 @@ def _given_folder(folder: Path, data: DataConfig, tokenizer: Tokenizer | None) -
             f"The data is used as it was prepared, with {', '.join(differences.values())}, whatever the config says."
         )
     return prepared
+
+
+def read_other_test(name: str, test: OtherTest, data: DataConfig) -> tuple[list[Pair], list[str]]:
+    """The whole of a local file, or the test split of a data set on the Hub."""
+    key, path = f"evaluate.other_tests.{name}", Path(test.path).expanduser()
+    if path.is_dir():
+        raise OnevectorError(f"{key}.path: {path} is a folder. Name a table in it, or one of two line-aligned files.")
+    data = data.model_copy(update=test.model_dump(exclude={"note"}) | dict.fromkeys(["files", "max_pairs", "revision"]))
+    try:
+        streams = (open_files(path, data) if path.exists() else open_hub(data, "test")).read()
+        return read_predefined(streams.get("test") or streams["train"], f"remove {key}", data.task == "echo")
+    except OnevectorError as error:
+        # The readers' remedies name the keys of the training data.
+        message = re.sub(r"(?<![^\s'])data(?=\.(path|columns|hub_config)\b(?!\.\w))", lambda _: key, str(error))
+        raise OnevectorError(message) from error

@@ -12,7 +12,7 @@ import regex
 
 from onevector.data.checks import SAMPLE, AlignmentCheck, doubt_about
 from onevector.data.languages import display_name, language_in, other_language
-from onevector.data.sources.text import read_sentences, unequal_lines
+from onevector.data.sources.aligned import read_sentences, unequal_lines
 from onevector.errors import OnevectorError
 from onevector.evaluation.faults import words_in
 from onevector.storage.text import tidy

@@ -19,6 +19,16 @@ def switches(data: Any) -> Iterator[tuple[dict[str, Any], str]]:
             yield section, name
 
 
+def cache_key(data: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+    """The generated language is prepared as in format 2, so it keeps that name in the cache, without later keys."""
+    for section, name in switches(data):
+        if not section[name]:
+            del section[name]
+    return 2, {
+        key: value for key, value in data.items() if (key, value) not in (("check", True), ("task", "translate"))
+    }
+
+
 def config(tree: dict[str, Any]) -> None:
     """A run's config.yaml."""
     for section, name in switches(tree.get("data")):

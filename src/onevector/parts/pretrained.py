@@ -2,6 +2,7 @@
 
 import copy
 from functools import cache, cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from onevector.config.schema import ComponentConfig
 from onevector.errors import OnevectorError, describe
 from onevector.model.encoders.base import Encoded, Encoder
 from onevector.storage.files import digest, file_digest
+from onevector.storage.hub import ask_hub
 
 _TRUST = "If you trust it, pass --trust-code (in Python, trust_code=True)."
 
@@ -86,16 +88,18 @@ def _spaced(tokens: list[str]) -> list[str]:
     return [token[2:] if token.startswith("##") else f" {token}" for token in tokens]
 
 
+def _require_library() -> None:
+    if not find_spec("sentence_transformers"):
+        raise OnevectorError("The pretrained encoder needs sentence-transformers: pip install 'onevector[pretrained]'")
+
+
 @cache
 def _load(name: str, revision: str | None, trust_code: bool, device: torch.device) -> Any:
-    try:
-        import huggingface_hub.utils
-        import transformers
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
-        raise OnevectorError(
-            "The pretrained encoder needs sentence-transformers: pip install 'onevector[pretrained]'"
-        ) from error
+    _require_library()
+    import huggingface_hub.utils
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
     transformers.logging.disable_progress_bar()  # one for each load would tear ours; those of downloads stay
     huggingface_hub.utils.enable_progress_bars()
     if Path(name).is_absolute() and revision not in (None, _folder_revision(Path(name))):
@@ -106,15 +110,8 @@ def _load(name: str, revision: str | None, trust_code: bool, device: torch.devic
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise OnevectorError(f"The pretrained model {name} needs to run code of its own. {_TRUST}") from error
-        raise _not_loaded(name, error) from error
+        raise OnevectorError(f"sentence-transformers cannot load {name} ({describe(error)}).") from error
     return model.eval().requires_grad_(False)
-
-
-def _not_loaded(name: str, error: Exception) -> OnevectorError:
-    return OnevectorError(
-        f"Cannot load the pretrained model {name} ({describe(error)}). Give a folder, or a Hub id such as "
-        "sentence-transformers/all-MiniLM-L6-v2, which needs the network once."
-    )
 
 
 def _folder_revision(folder: Path) -> str:
@@ -127,6 +124,7 @@ def pinned(part: ComponentConfig, earlier: ComponentConfig | None, trust_code: b
     options = part.options
     if part.name != "pretrained" or not isinstance(name := options.get("model"), str):
         return part
+    _require_library()
     if options.get("trust_code") and not trust_code:
         raise OnevectorError(f"The config lets the pretrained model {name} run code of its own. {_TRUST}")
     if (folder := Path(name).expanduser()).is_dir():
@@ -135,9 +133,7 @@ def pinned(part: ComponentConfig, earlier: ComponentConfig | None, trust_code: b
         from huggingface_hub import hf_hub_download
 
         kept = earlier.options.get("revision") if earlier and earlier.options.get("model") == name else None
-        try:
-            file = hf_hub_download(name, "config.json", revision=options.get("revision") or kept)
-        except Exception as error:
-            raise _not_loaded(name, error) from error
+        fetch = partial(hf_hub_download, name, "config.json", revision=options.get("revision") or kept)
+        file = ask_hub("encoder.model", name, "To use a local model, give its folder.", fetch)
         found = {"revision": Path(file).parent.name}
     return ComponentConfig.model_validate(part.model_dump() | found | ({"trust_code": True} if trust_code else {}))

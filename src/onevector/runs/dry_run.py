@@ -9,7 +9,6 @@ from typing import Any
 from tabulate import tabulate
 
 from onevector.config.schema import Experiment
-from onevector.data.sampler import BucketBatchSampler
 from onevector.errors import OnevectorError
 from onevector.report.words import duration
 from onevector.runs.jobs import Job, plan_training
@@ -18,6 +17,7 @@ from onevector.runtime.devices import launched_ranks, now, pick_device
 from onevector.runtime.progress import ProgressCallback
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.storage.model_folder import ModelMetadata
+from onevector.training.sampler import BucketBatchSampler
 
 _STEPS = 20
 

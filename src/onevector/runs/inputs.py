@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from onevector.config.schema import DataConfig, EvaluateConfig
-from onevector.data.predefined import read_other_test
-from onevector.data.prepare import prepare
+from onevector.data.prepare import prepare, read_other_test
 from onevector.data.prepared import Prepared
-from onevector.data.sampler import usable_rows
 from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
 from onevector.evaluation.counts import CountsBuilder
@@ -22,6 +20,7 @@ from onevector.runs.outside import OutsideModel
 from onevector.runs.specs import ModelSpec, inherited_tokenizer, sources_of
 from onevector.runtime.progress import bars, log
 from onevector.storage.text import Pair
+from onevector.training.sampler import usable_rows
 
 _MOST_LISTED = 40  # files that were not read
 _UNKNOWN_TEXT = (
@@ -47,6 +46,7 @@ class Inputs:
         if spare := reading.get("not_read"):
             more = f" and {len(spare) - _MOST_LISTED:,} more" if len(spare) > _MOST_LISTED else ""
             facts["Not read"] = ", ".join(spare[:_MOST_LISTED]) + more
+        facts |= {"Revision": reading["revision"]} if "revision" in reading else {}
         if columns := manifest.get("columns"):
             facts["Columns"] = ". ".join(columns)
         return facts
@@ -144,8 +144,7 @@ def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
         )
     for label, text in inputs.reading().items():
         log.info(f"  {label[0].lower()}{label[1:]}: {text}")
-    languages = data.source_lang, data.output_lang  # for an echo, one
-    for language, sentence in dict(zip(languages, prepared.training_pair(0), strict=True)).items():
+    for language, sentence in zip(data.languages, prepared.training_pair(0), strict=False):
         log.info(f"  first training pair, {language}: {sentence[:150]!r}")
     if manifest["joins"]:
         log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")

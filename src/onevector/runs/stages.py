@@ -100,6 +100,9 @@ class Run:
     ):
         """Whatever can be found wrong without the data is found here, before any work."""
         experiment = experiment.model_copy(update={"data": data_for(out, experiment.data)})
+        if not experiment.data.revision and (out / CONFIG).is_file() and loading.read_provenance(out / CONFIG):
+            earlier = loading.load(out / CONFIG).data  # a run keeps to the revision that it began with
+            experiment.data.revision = earlier.revision if earlier.path == experiment.data.path else None
         self.experiment, self.out, self.overwrite, self.retrain = experiment, out, overwrite, retrain
         train, self.scores = experiment.train, stage in ("run", "evaluate")
         if retrain and stage not in ("run", "train"):
@@ -154,6 +157,7 @@ class Run:
         """The data, and a job for each model and seed. First seeds come first."""
         experiment = self.experiment
         inputs = read_inputs(experiment.data, experiment.evaluate, self.specs.values(), self.outside)
+        experiment.data.revision = inputs.prepared.manifest.get("reading", {}).get("revision")
         prepared, longest, jobs = inputs.prepared, inputs.longest_source(experiment.evaluate), []
         if self.scores and inputs.seen[None].all():
             raise OnevectorError(

@@ -3,13 +3,15 @@
 import codecs
 import io
 import queue
+import re
 import threading
 import time
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from xopen import xopen
 
@@ -17,18 +19,24 @@ from onevector.errors import OnevectorError
 
 MAX_SENTENCE = 10_000  # characters
 MAX_ROW = 1_000_000  # characters in a line of a table, which may hold many other columns
-COMPRESSED = (".gz", ".xz")
+COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _BAD_BYTES = "\ud800"  # stands for them, so that their line can be named
+BAD_TEXT = re.compile("[\ud800-\udfff]")
 
 Pair = tuple[str, str]
 
 codecs.register_error("onevector", lambda error: (_BAD_BYTES, error.end))
 
 
-def _lines(stream: Any, name: str, limit: int, keep_long: bool = False, any_ending: bool = False) -> Iterator[str]:
-    """Only LF ends a line, unless `any_ending` lets a bare CR. One past `limit` is refused, or else kept cut short."""
+def _decoded(stream: Any, any_ending: bool = False) -> TextIO:
+    """Only LF ends a line, unless `any_ending` lets a bare CR."""
     encoding = "utf-16" if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
-    read = partial(io.TextIOWrapper(stream, encoding, "onevector", None if any_ending else "\n").readline, limit + 3)
+    return io.TextIOWrapper(stream, encoding, "onevector", None if any_ending else "\n")
+
+
+def _lines(stream: TextIO, name: str, limit: int, keep_long: bool = False) -> Iterator[str]:
+    """One past `limit` is refused, or else kept cut short."""
+    read = partial(stream.readline, limit + 3)
     for number, raw in enumerate(iter(read, ""), 1):
         line, problem = raw.lstrip("\ufeff").rstrip("\r\n"), None
         if _BAD_BYTES in line or line.count("\0") > len(line) / 4:
@@ -49,7 +57,14 @@ def _lines(stream: Any, name: str, limit: int, keep_long: bool = False, any_endi
 def read_lines(
     path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False, any_ending: bool = False
 ) -> Iterator[str]:
-    """The lines of a plain or compressed file, without their endings."""
+    """Without their endings."""
+    with open_text(path, any_ending) as stream:
+        yield from _lines(stream, str(path), limit, keep_long)
+
+
+@contextmanager
+def open_text(path: Path, any_ending: bool = False) -> Iterator[TextIO]:
+    """A plain or compressed file."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -57,7 +72,7 @@ def read_lines(
     try:
         # Without its name, so that the content decides: browsers unpack downloads and keep the extension.
         with file, open(file.fileno(), "rb", closefd=False) as nameless, xopen(nameless, "rb", threads=0) as stream:
-            yield from _lines(stream, str(path), limit, keep_long, any_ending)
+            yield _decoded(stream, any_ending)
     except OnevectorError:
         raise
     except Exception as error:  # each of xopen's decompressors has errors of its own
@@ -70,7 +85,7 @@ def lines_as_they_come(stream: Any, name: str) -> Iterator[list[str]]:
 
     def read() -> None:
         try:
-            for line in _lines(open(stream.fileno(), "rb", closefd=False), name, MAX_SENTENCE):  # noqa: SIM115
+            for line in _lines(_decoded(open(stream.fileno(), "rb", closefd=False)), name, MAX_SENTENCE):  # noqa: SIM115
                 arrived.put(line)
             arrived.put(None)
         except Exception as error:

@@ -13,11 +13,11 @@ from torch import Tensor
 from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch, with_sampled_softmax
 from onevector.data.prepared import Prepared
-from onevector.data.sampler import BucketBatchSampler, cut_batches
 from onevector.data.tokenizer import Tokenizer
 from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.devices import pick_device
 from onevector.runtime.progress import ProgressCallback
+from onevector.training.sampler import BucketBatchSampler, cut_batches
 from onevector.training.source_text import SourceText
 
 

@@ -1,119 +1,137 @@
-"""Which two columns of a table or record hold the sentence pair."""
+"""Which two columns hold the pair. Each way to choose is judged by the columns' names and by a sample of their rows."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import permutations
 
 from onevector.config.schema import DataConfig
 from onevector.config.tree import as_override
-from onevector.data.languages import is_language, names_language
-from onevector.data.sources.corpus import Notes
+from onevector.data.checks import is_code, lengths_track
+from onevector.data.languages import fit, is_language, names_language
 from onevector.errors import OnevectorError
 
 _ROLES = (("source", "src"), ("target", "tgt", "trg"))
 _LABELS = {"text", "texts", "sentence", "sentences", "translation", "word", "words"}  # as in `text_en`
-_OTHER_LABELS = {"input", "output", "original", "translated", "reference", "column", "col", "question", "answer"}
+_HEADINGS = {*_LABELS, *_ROLES[0], *_ROLES[1], "input", "output", "original", "column", "question", "answer"}
+
+Cells = Sequence[str]
+Way = tuple[int, ...]  # the source's column and the target's, from 0. An echo has one.
 
 
-def find_columns(names: Sequence[str], data: DataConfig, place: str) -> tuple[int, int] | None:
-    """The positions of the source and target among column names, or None if they are not both there."""
-    names = [name.strip().lower() for name in names]
-    if data.task == "echo":
-        wanted = str(data.columns[0]).lower() if data.columns else None
-        hits = [i for i, name in enumerate(names) if wanted in (name, str(i + 1))]
-        if not wanted:
-            hits = _of_language(names, data.source_lang) or [
-                i for i, n in enumerate(names) if n in {*_LABELS, *_ROLES[0]}
-            ]
-        return (hits[0], hits[0]) if hits else None
+def sentence_columns(rows: Sequence[Cells]) -> list[int]:
+    """Not those of ids, scores or attributions. Single words and a few labels count only if there is nothing else."""
+    texts, prose = [], []
+    for i, column in enumerate(zip(*rows, strict=False)):
+        cells = [cell.strip() for cell in column if cell.strip()]
+        if 2 * sum(map(is_code, cells)) < len(cells) and not (len(set(cells)) == 1 and is_language(cells[0])):
+            words = sum(bool(re.fullmatch(r"[A-Za-z_/.-]*[A-Za-z]", cell)) for cell in cells)
+            texts.append(i)
+            prose += [i] if 2 * words < len(cells) < 6 * len(set(cells)) else []
+    return prose if len(prose) > 1 else texts
+
+
+def by_name(names: Cells, rows: Sequence[Cells], data: DataConfig) -> Way | None:
+    """The one way that data.columns or the names themselves give, if there is one."""
+    texts, way = sentence_columns(rows), []
+    for side in range(len(data.languages)):
+        ranks = [_rank(i, name.strip().lower(), side, data) for i, name in enumerate(names)]
+        # A column of ids may have a language's code as its name, so sentences come first.
+        ranks = [rank and rank + 10 * (i in texts) for i, rank in enumerate(ranks)]
+        way += [ranks.index(max(ranks))] if max(ranks) and ranks.count(max(ranks)) == 1 else []
+    return tuple(way) if len(set(way)) == len(data.languages) else None
+
+
+def _rank(column: int, name: str, side: int, data: DataConfig) -> int:
+    """How plainly a name says that its column is this side. 0 is not at all."""
     if data.columns:
-        found = [
-            [i for i, name in enumerate(names) if wanted == i + 1 or str(wanted).lower() == name]
-            for wanted in data.columns
-        ]
-    else:
-        found = [_of_language(names, language) for language in (data.source_lang, data.target_lang)]
-        if not all(found):
-            found = [[i for i, name in enumerate(names) if _subject(name) in role] for role in _ROLES]
-            found = [[i for i in hits if names[i] in role] or hits for hits, role in zip(found, _ROLES, strict=True)]
-    if not all(found) or found[0] == found[1]:
-        return None
-    for hits in found:
-        if len(hits) > 1:
-            raise OnevectorError(
-                f"{place}: the columns {', '.join(names[i] for i in hits)} could be the same side. "
-                f"Choose by name or number, as in data.columns=[{found[0][0] + 1},{found[1][0] + 1}]."
-            )
-    return found[0][0], found[1][0]
+        return int(str(data.columns[side]).lower() == name or data.columns[side] == column + 1)
+    language, subject = data.languages[side], _subject(name)
+    signs = [data.task == "echo" and name in _LABELS, subject in _ROLES[side], name in _ROLES[side]]
+    signs += [names_language(subject, language), subject.replace("_", "-") == language.replace("_", "-")]
+    return max((rank for rank, sign in enumerate(signs, 1) if sign), default=0)
 
 
 def _subject(name: str) -> str:
     """What a name such as `text_en`, `pt_BR` or `French (France)` is about; nothing if it reads like a sentence."""
     for text in (name, re.sub(r"\(.*\)", "", name)):
-        words = [word for word in re.split(r"[\s._()/-]+", text.lower()) if word and word not in _LABELS]
-        if len(set(words)) == 1:
-            return words[0]
-    is_tag = re.fullmatch(r"[a-z]{2,3}[-_]([a-z]{4}|(?!id)[a-z]{2})", last := name.lower().rpartition(".")[2])
-    return last if is_tag else ""
+        if len(words := set(re.split(r"[\s._()/-]+", text)) - {"", *_LABELS}) == 1:
+            return words.pop()
+    tag = re.fullmatch(r"[a-z]{2,3}([-_]([a-z]{4}|(?!id)[a-z]{2}))?", name.rpartition(".")[2])
+    return tag[0] if tag else ""
 
 
-def _of_language(names: list[str], language: str) -> list[int]:
-    exact = [
-        i for i, name in enumerate(names) if name.rpartition(".")[2].replace("_", "-") == language.replace("_", "-")
-    ]
-    return exact or [i for i, name in enumerate(names) if _subject(name) and names_language(_subject(name), language)]
+def score(way: Way, rows: Sequence[Cells], data: DataConfig) -> int:
+    """A point for each side in its language, and against one in another. Two against lengths that do not track."""
+    fits = (fit([row[i] for row in rows], language) for i, language in zip(way, data.languages, strict=True))
+    return sum(fits) - 2 * (not lengths_track([(len(row[way[0]]), len(row[way[-1]])) for row in rows]))
 
 
-def _is_label(cell: str) -> bool:
-    return bool(re.fullmatch(r"[^\W\d][\w/()-]*( [\w/()-]+){0,2}", cell.strip()))
+def by_content(rows: Sequence[Cells], data: DataConfig) -> tuple[Way | None, bool]:
+    """The likeliest way, if there is one, and whether it is clearly right."""
+    columns = sentence_columns(rows)[:12]
+    scores = {way: score(way, rows, data) for way in permutations(columns, len(data.languages))}
+    if not (ranked := sorted(scores, key=lambda way: -scores[way])):
+        return None, False
+    lead = scores[ranked[0]] - scores[ranked[1]] if ranked[1:] else 1
+    if len(columns) <= 2:  # with nothing against it, the source comes first
+        return ranked[0], ranked[0] == tuple(columns)[: len(ranked[0])] or lead > 1
+    return ranked[0] if lead else None, lead > 0 and scores[ranked[0]] == len(ranked[0])
 
 
-def names_languages(cells: Sequence[str]) -> bool:
-    """Whether a row is a header of languages, ours or not."""
-    subjects = {_subject(cell.strip()) for cell in cells if _is_label(cell)} - {""}
-    return (
-        sum(
-            is_language(subject) or bool(re.fullmatch("[a-z]{2}", subject) and subject in cells) for subject in subjects
-        )
-        > 1
-    )
+def is_header(first: Cells, below: Sequence[Cells]) -> bool | None:
+    """Of a first row whose names give no way. None if it might be either a header or a pair."""
 
-
-def may_be_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a first row that is not understood reads more like column names than like a sentence pair."""
-    if not all(_is_label(cell) for cell in cells if cell.strip()):
+    if not _is_short(first):
         return False
-    known = {*_LABELS, *_OTHER_LABELS, *_ROLES[0], *_ROLES[1]}
-    for words in (set(re.findall(r"[^\W\d_]+", cell.lower())) for cell in cells):
-        if words & known and all(map(is_language, words - known)):
-            return True
-    # Else only if it is unlike the rows below: bare words above sentences.
-    bare = all(re.fullmatch(r"[a-z_][a-z\d_]*", cell.strip()) for cell in cells if cell.strip())
-    has_language = any(is_language(cell) for cell in cells if len(cell.strip()) > 3 and " " not in cell.strip())
-    return (bare or has_language) and 2 * sum(all(" " not in cell.strip() for cell in row) for row in below) < len(
-        below
-    )
+    columns = [(cell.strip(), column) for cell, *column in zip(first, *below, strict=False)]
+    above_numbers = any(column[1:] and all(map(is_code, column)) and not is_code(cell) for cell, column in columns)
+    if above_numbers or sum(is_language(_subject(cell.lower())) and cell not in own for cell, own in columns) > 1:
+        return True
+    has_heading = any(set(re.findall("[a-z]+", cell.lower()) or [""]) <= _HEADINGS for cell in first)
+    return None if has_heading or 5 * sum(map(_is_short, below)) < len(below) else False
 
 
-def setting(columns: Sequence[int], names: Sequence[str] | None) -> str:
-    """The override that picks these columns: by name where they have names."""
-    if names is None:
-        return f"data.columns=[{columns[0] + 1},{columns[1] + 1}]"
-    return as_override(["data", "columns"], [names[i].strip() for i in columns])
+def _is_short(cells: Cells) -> bool:
+    """Up to three words in each, and no sentence's punctuation."""
+    return all(re.fullmatch(r"([\w/()#%:.-]+ ){0,2}[\w/()#%:.-]*(?<!\.)", cell.strip()) for cell in cells)
 
 
-def note_columns(columns: tuple[int, int], names: Sequence[str] | None, data: DataConfig, notes: Notes) -> str:
-    """Leave the remedies for a wrong choice of columns, and describe this one."""
-    notes.to_swap, notes.to_choose = f"Set {setting(columns[::-1], names)}.", "data.columns picks the columns."
-    sides = dict(zip(columns, (data.source_lang, data.output_lang), strict=True))
+def setting(way: Way, names: Cells | None) -> str:
+    """The override that picks these columns: by name, where each has one of its own."""
+    own = [name.strip().lower() for name in names or ()]
+    if names and all(own[i] and own.count(own[i]) == 1 and not own[i].isdigit() for i in way):
+        return as_override(["data", "columns"], [names[way[0]].strip(), names[way[-1]].strip()])
+    return f"data.columns=[{way[0] + 1},{way[-1] + 1}]"
+
+
+def described(way: Way, names: Cells | None, data: DataConfig) -> str:
     return " and ".join(
-        f"column {i + 1}{f' ({names[i].strip()})' if names else ''} is read as '{lang}'" for i, lang in sides.items()
+        f"column {i + 1}{f' ({names[i].strip()})' if names else ''} is read as '{language}'"
+        for i, language in zip(way, data.languages, strict=True)
     )
 
 
-def missing_columns(names: Iterable[str], data: DataConfig, place: str) -> OnevectorError:
-    source, target = data.columns or (data.source_lang, data.target_lang)
-    return OnevectorError(
-        f"{place}: expected '{source}' and '{target}', but found {', '.join(names)[:200] or 'nothing'}. "
-        "Set data.source_lang and data.target_lang, or name the source's and the target's columns, as in "
-        "data.columns=[1,2]."
+def ask(
+    place: str,
+    names: Cells | None,
+    rows: Sequence[Cells],
+    data: DataConfig,
+    may_be_pair: bool = False,
+    way: Way | None = None,
+) -> OnevectorError:
+    """Shows the first rows. It suggests a setting only if the sample and the names bear it out."""
+    wanted, way = (
+        " and ".join(f"'{each}'" for each in (data.columns or data.languages)),
+        way or by_content(rows, data)[0],
     )
+    problem = (
+        f"expected {wanted}, but found {', '.join(names)[:200]}" if names else f"no header says where {wanted} are"
+    )
+    advice = "Set data.source_lang and data.target_lang, or give the source's and target's numbers in data.columns."
+    subjects = [(_subject(names[i].strip().lower()), own) for i, own in zip(way or (), data.languages) if names]  # noqa: B905
+    if way and all(names_language(subject, own) or not is_language(subject) for subject, own in subjects):
+        advice = f"With {setting(way, names)}, {described(way, names, data)}."
+        advice += f" If the first row is a pair and no header, set {setting(way, None)}." * may_be_pair
+    shown = [names, *rows[:3]] if names else rows[:3]
+    lines = ("  ".join(f"{i}: {cell[:30]!r}" for i, cell in enumerate(row[:12], 1)) for row in shown)
+    return OnevectorError("\n  ".join([f"{place}: {problem}. {advice} The first rows are:", *lines]))

@@ -1,98 +1,84 @@
 """Local files as a corpus, and how each kind is read."""
 
 import re
-import shutil
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 
-from onevector.config.schema import DataConfig, FilesConfig
+from onevector.config.schema import DataConfig
 from onevector.data.checks import checked
+from onevector.data.languages import fit
+from onevector.data.sources import folders
+from onevector.data.sources.aligned import read_aligned
 from onevector.data.sources.corpus import Corpus, Notes, Stream
-from onevector.data.sources.folders import (
-    Part,
-    Splits,
-    find_splits,
-    has_tabs,
-    is_table,
-    parts_of_file,
-    suffix_of,
-    visible_files,
-)
-from onevector.data.sources.records import read_json, read_parquet
+from onevector.data.sources.delimited import delimited_rows
+from onevector.data.sources.folders import Part, Splits
+from onevector.data.sources.records import record_rows
 from onevector.data.sources.tables import read_table
-from onevector.data.sources.text import read_aligned
-from onevector.errors import OnevectorError, describe
-from onevector.storage.files import file_digest, locked, replacing_folder
+from onevector.errors import OnevectorError
+from onevector.storage.archives import is_archive, unpacked
+from onevector.storage.files import file_digest
 from onevector.storage.text import Pair
-
-_RECORDS = {".parquet": read_parquet} | dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json)
 
 
 def open_files(path: Path, data: DataConfig) -> Corpus:
-    path = _unpacked(path, data) if is_archive(path) else path
-    folder = path if path.is_dir() else path.parent
-    warnings: list[str] = []
+    path, warnings = unpacked(path, data) if is_archive(path) else path, list[str]()
     if data.files:
-        splits = _named_splits(path, data.files, data.task)
+        splits = _named_splits(path, data)
     elif path.is_dir():
-        splits, warnings = find_splits(path, data)
+        splits, warnings = folders.find_splits(path, data, cache(partial(_sample, data=data)))
     else:
-        splits = {"train": parts_of_file(path, data)}
-    used = {split: list(chain(*parts)) for split, parts in splits.items()}
-    spare = [file for file in visible_files(path) if not any(file in files for files in used.values())]
-    return Corpus(
-        {split: [[file.name, file_digest(file)] for file in files] for split, files in used.items()},
-        lambda: {split: _stream(parts, data) for split, parts in splits.items()},
-        {split: [_shown(file, folder) for file in files] for split, files in used.items()},
-        [_shown(file, folder) + ("/" if file.is_dir() else "") for file in spare],
-        warnings,
-    )
+        splits = {"train": [_part_with(path, data)]}
+    folder, used = path if path.is_dir() else path.parent, {split: [*chain(*parts)] for split, parts in splits.items()}
+
+    def shown(file: Path) -> str:
+        return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix() + "/" * file.is_dir()
+
+    def stream(split: str) -> Stream:
+        names, notes = [file.name for file in used[split]], Notes()
+        origin = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
+        return Stream(origin, chain.from_iterable(read_part(part, data, notes) for part in splits[split]), notes)
+
+    spare = [shown(file) for file in folders.visible_files(path) if file not in chain(*used.values())]
+    reading = {
+        "files": {split: list(map(shown, used[split])) for split in used},
+        "not_read": spare,
+        "warnings": warnings,
+    }
+    identity = {split: [[file.name, file_digest(file)] for file in files] for split, files in used.items()}
+    return Corpus(identity, lambda: {split: stream(split) for split in splits}, reading)
 
 
-def is_archive(path: Path) -> bool:
-    return path.is_file() and bool(re.search(r"\.(zip|tgz|tar(\.(gz|xz|bz2))?)$", path.name.lower()))
+def _part_with(file: Path, data: DataConfig) -> Part:
+    """A table, or one of two line-aligned files."""
+    pairs = [
+        pair
+        for pair in folders.aligned_pairs(sorted(filter(Path.is_file, file.parent.iterdir())), data)
+        if file in pair
+    ]
+    if not (pairs or data.task == "echo" or folders.suffix_of(file) in {*folders.TABLES, ".txt"}):
+        raise OnevectorError(
+            f"{file} is no table, and has no partner that is named alike, as train.{data.source_lang} and "
+            f"train.{data.target_lang} are. Use Parquet, JSON, CSV or TSV, or name the files in data.files."
+        )
+    return pairs[0] if pairs else (file,)
 
 
-def _unpacked(archive: Path, data: DataConfig) -> Path:
-    """The folder that it holds, which is kept in the cache."""
-    folder = Path(data.cache).expanduser() / "unpacked" / file_digest(archive)
-    if not folder.exists():
-        with locked(folder.parent, wait=True), replacing_folder(folder) as new:
-            new.mkdir()
-            try:
-                if archive.suffix.lower() == ".zip":
-                    shutil.unpack_archive(archive, new, "zip")
-                else:
-                    shutil.unpack_archive(archive, new, "tar", filter="data")  # nothing may land outside the folder
-            except Exception as error:  # each format has errors of its own
-                raise OnevectorError(
-                    f"Cannot unpack {archive} ({describe(error)}). Download it again, or unpack it yourself."
-                ) from error
-    while len(inside := [path for path in folder.iterdir() if path.name[0] not in "._"]) == 1 and inside[0].is_dir():
-        folder = inside[0]
-    return folder
-
-
-def _shown(file: Path, folder: Path) -> str:
-    return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
-
-
-def _named_splits(folder: Path, files: FilesConfig, task: str) -> Splits:
+def _named_splits(folder: Path, data: DataConfig) -> Splits:
     splits: Splits = {}
     seen: set[Path] = set()
-    for split, entries in files:
+    for split, entries in data.files or ():
         for entry in entries:
             part = tuple(folder / Path(name).expanduser() for name in ([entry] if isinstance(entry, str) else entry))
             for file in part:
                 if not file.is_file():
-                    raise OnevectorError(
-                        f"data.files.{split}: there is no file {file}. Paths start at data.path, a folder."
-                    )
+                    raise OnevectorError(f"data.files.{split}: there is no file {file}. Paths start at data.path.")
                 if file.resolve() in seen:
                     raise OnevectorError(f"data.files.{split}: {file} is named twice. Name each file once.")
                 seen.add(file.resolve())
-            if len(part) == 1 and not is_table(part[0]) and len(entries) == 2 and task != "echo":
+            if len(part) == 1 and not folders.is_table(part[0]) and len(entries) == 2 and data.task != "echo":
                 raise OnevectorError(
                     f"data.files.{split}: {entry} is no table. Two line-aligned files are one part, in brackets of "
                     f"their own: 'data.files.{split}=[[{entries[0]}, {entries[1]}]]'."
@@ -101,23 +87,23 @@ def _named_splits(folder: Path, files: FilesConfig, task: str) -> Splits:
     return splits
 
 
-def _stream(parts: list[Part], data: DataConfig) -> Stream:
-    names, notes = [file.name for file in chain(*parts)], Notes()
-    origin = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
-    return Stream(origin, chain.from_iterable(_read(part, data, notes) for part in parts), notes)
-
-
-def _read(part: Part, data: DataConfig, notes: Notes) -> Iterator[Pair]:
-    path, suffix = part[0], suffix_of(part[0])
-    if data.task == "echo" and len(part) == 1 and not (is_table(path) and (suffix != ".txt" or has_tabs(path))):
-        part = (path, path)  # a sentence on each line
-    if len(part) == 2:
-        rows = read_aligned(part[0], part[1], notes)
-    elif not path.stat().st_size:
+def read_part(part: Part, data: DataConfig, notes: Notes) -> Iterator[Pair]:
+    path, suffix = part[0], folders.suffix_of(part[0])
+    if len(part) == 2 or (data.task == "echo" and not folders.is_table(path)):
+        files = path, path if data.task == "echo" else part[1]
+        swap = "Exchange the two files' names, or list them in the other order in data.files."
+        return checked(read_aligned(*files, notes), [f"{file}, line" for file in files], data, notes, swap)
+    if not path.stat().st_size:
         raise OnevectorError(f"{path} is empty. Download or copy it again, or remove it.")
-    elif suffix in _RECORDS:
-        rows = _RECORDS[suffix](path, data, notes)
-    else:
-        rows = read_table(path, data, notes, tabs=suffix != ".csv")
-    counted_in = "row" if suffix in (".parquet", ".json") else "line"
-    return checked(rows, [f"{file}, {counted_in}" for file in (part[0], part[-1])], data, notes)
+    if suffix in (".parquet", ".arrow") or "json" in suffix:
+        return read_table(path, *record_rows(path, "json" in suffix), data, notes, has_names=True)
+    return read_table(path, "line", delimited_rows(path, suffix == ".csv", data.task == "echo", notes), data, notes)
+
+
+def _sample(part: Part, data: DataConfig) -> set[str]:
+    """Without the case, spacing and marks that a tokeniser would change."""
+    with suppress(OnevectorError):
+        pairs = list(islice(read_part(part, data.model_copy(update={"check": False}), Notes()), 100))
+        if fit([source for source, _ in pairs], data.source_lang) >= 0:
+            return {re.sub(r"&\w+;|[\W_]", "", f"{source}{target}".lower()) for source, target in pairs}
+    return set()

@@ -1,39 +1,42 @@
-"""Which files of a folder hold which split. Where their names leave doubt, this asks for `data.files`."""
+"""Which files of a folder hold which split. If their names and first rows leave doubt, this asks for `data.files`."""
 
-import os
 import re
-from itertools import chain, combinations, islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from onevector.config.schema import DataConfig
 from onevector.config.tree import as_override
 from onevector.data.languages import is_language, names_language
-from onevector.data.sources.corpus import SCRIPT_ADVICE, SEG_ADVICE, SPLIT_NAMES
+from onevector.data.sources.aligned import SEG_ADVICE
+from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES
 from onevector.errors import OnevectorError
 from onevector.storage.text import COMPRESSED, read_lines
 
-_TABLES = {".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".tab", ".txt"}
-_NOT_DATA = re.compile(r"readme|licen[sc]e|_about|dataset_|state\.json|metadata|citation|~\$")
-# These two never decide what is read. They only make onevector ask.
-_MAYBE_HELD_OUT = re.compile(r"(?<!\bla)(?<!con)(?<!pro)tests?(set)?\b|\btst|dev(set)?\b|\b(valid|eval|held)")
-_MAYBE_A_COPY = re.compile("tok|tokenized|bpe|spm?|tc|lc|norm|clean|raw|old|bak|backup|copy")
+TABLES = {".parquet", ".arrow", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".tab"}
 _XML = {".xml", ".sgm", ".sgml", ".tmx"}
+_NOT_DATA = re.compile(r"readme|licen[sc]e|_about|dataset_|state\.json|metadata|citation|requirements|~\$", re.I)
+_MAYBE_HELD_OUT = re.compile(r"(?<!\bla)(?<!con)(?<!pro)tests?(set)?\b|\btst|dev(set)?\b|\b(valid|eval|held)")
 
 Part = tuple[Path, ...]  # one table, or a source file and its target file
 Splits = dict[str, list[Part]]
+Sampler = Callable[[Part], set[str]]  # gives a part's first sentences, or none if it is no corpus in these languages
 
 
-def _plain_name(file: Path) -> str:
-    """The name in lower case, without a compression suffix."""
-    return (file.stem if file.suffix.lower() in COMPRESSED else file.name).lower()
+def _plain(file: Path) -> Path:
+    """In lower case, without a compression suffix."""
+    return Path(str(file.with_suffix("") if file.suffix.lower() in COMPRESSED else file).lower())
 
 
 def suffix_of(file: Path) -> str:
-    return Path(_plain_name(file)).suffix
+    return _plain(file).suffix
 
 
 def is_table(file: Path) -> bool:
-    return suffix_of(file) in _TABLES
+    """A `.txt` file is one if it has tabs, as Tatoeba's does."""
+    lines = islice(filter(str.strip, read_lines(file, keep_long=True)), 20) if suffix_of(file) == ".txt" else ()
+    tabs = ["\t" in line.strip() for line in lines]
+    return suffix_of(file) in TABLES or 2 * sum(tabs) > len(tabs)
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -43,64 +46,42 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(shown, key=lambda path: str(path).lower())
 
 
-def _tag(language: str) -> str:
-    return "[-_]".join(map(re.escape, re.split("[-_]", language)))
+def _stems(file: Path, language: str) -> Iterator[str]:
+    """Its folder and name with a `*` for the language's code or name, in each place that has one."""
+    name, tag = _plain(file).as_posix().removesuffix(".txt"), re.sub("[-_]", "[-_]", language)
+    for word in re.finditer(rf"{tag}(?![^\W\d_])|[^\W\d_]+", name):
+        if name.count("/", word.end()) < 2 and (re.fullmatch(tag, word[0]) or names_language(word[0], language)):
+            yield f"{name[: word.start()]}*{name[word.end() :]}"
 
 
-def _parts(files: list[Path], data: DataConfig) -> tuple[list[Part], list[Part]]:
-    """Pair up the line-aligned files; the others are tables, or none of our business.
+def aligned_pairs(files: list[Path], data: DataConfig) -> list[Part]:
+    """Each source file with a file whose name differs only in its language."""
+    texts = [file for file in files if suffix_of(file) not in {*TABLES, *_XML, ".py", ".md"}]
+    targets = [(stem, file) for file in texts for stem in _stems(file, data.target_lang)]
+    sources = [(stem, file) for file in texts for stem in _stems(file, data.source_lang)]
+    pairs = ((source, target) for stem, source in sources for other, target in targets if stem == other)
+    return [pair for pair in dict.fromkeys(pairs) if pair[0] != pair[1] and not all(map(is_table, pair))]
 
-    The second list has the pairs whose languages are not at the end of their names, as in `en.train` and `fr.train`.
-    """
-    languages = (data.source_lang, data.target_lang)
-    sides: list[dict[tuple[Path, str], Path]] = [{}, {}]
-    rest = []
-    for file in files:
-        name = _plain_name(file)
-        matches = [re.fullmatch(rf"(.*[._-]|){_tag(language)}(?:\.txt)?", name) for language in languages]
-        if not any(matches):
-            rest.append(file)
-            continue
-        side, stem = min(((side, match[1]) for side, match in enumerate(matches) if match), key=lambda m: len(m[1]))
-        if (other := sides[side].setdefault((file.parent, stem), file)) != file:
+
+def _parts(files: list[Path], data: DataConfig, sample: Sampler) -> list[Part]:
+    parts = aligned_pairs(files, data)
+    for file in (file for file in files if file not in chain(*parts)):
+        sides = (data.source_lang, data.target_lang)
+        is_source, is_target = (any(stem[-1] == "*" for stem in _stems(file, language)) for language in sides)
+        if is_table(file) or (suffix_of(file) == ".txt" and sample((file,))) or (data.task == "echo" and is_source):
+            parts.append((file,))
+        elif (is_source or is_target) and data.task != "echo":
             raise OnevectorError(
-                f"{other} and {file} may be two copies of the same text. Move one away, or name the files in "
-                "data.files."
+                f"{file} has no partner in '{sides[is_source]}'. Add one beside it, set data.source_lang and "
+                "data.target_lang to the languages that are there, or set data.files."
             )
-    for own, partners, language in zip(sides, sides[::-1], languages[::-1], strict=True):
-        for key in sorted(own.keys() - partners.keys()):
-            if is_table(own[key]) and has_tabs(own[key]):  # such as Tatoeba's fra.txt, which holds both sides
-                rest.append(own.pop(key))
-                continue
-            if data.task != "echo":
-                raise OnevectorError(
-                    f"{own[key]} has no partner in '{language}'. Add {key[1]}{language} beside it, set "
-                    "data.source_lang and data.target_lang to the languages that are there, or set data.files."
-                )
-    if data.task == "echo":
-        return [(file,) for file in [*sides[0].values(), *rest] if file not in rest or _is_our_table(file)], []
-    source, by_name = rf"(?<![a-z]){_tag(languages[0])}(?![a-z])", {(f.parent, f.name.lower()): f for f in rest}
-    twins = [(file, by_name.get((file.parent, re.sub(source, languages[1], file.name.lower())))) for file in rest]
-    odd: list[Part] = [(file, twin) for file, twin in twins if twin and twin != file]
-    tables = [(file,) for file in sorted(rest, key=files.index) if _is_our_table(file) and file not in chain(*odd)]
-    return [*((sides[0][key], sides[1][key]) for key in sides[0]), *tables], odd
+    return parts
 
 
-def has_tabs(file: Path) -> bool:
-    return any("\t" in line for line in islice(read_lines(file, keep_long=True), 3))
-
-
-def _is_our_table(file: Path) -> bool:
-    """Not one side of another language pair, such as `train.de.txt`."""
-    match = re.search(r"[._]([a-z]{2,3})\.txt$", _plain_name(file))
-    word = match[1] if match and match[1] not in SPLIT_NAMES and not _MAYBE_A_COPY.fullmatch(match[1]) else ""
-    return is_table(file) and not (word and is_language(word) and not has_tabs(file))
-
-
-def _of_another_pair(relative: Path, data: DataConfig) -> bool:
-    languages, name = (data.source_lang, data.target_lang), relative.as_posix().lower()
+def _of_another_pair(name: str, data: DataConfig) -> bool:
+    languages = data.source_lang, data.target_lang
     for language in languages:  # so that `en-pt-br` holds no pair `pt-br`
-        name = re.sub(rf"(?<![a-z]){_tag(language)}(?![a-z])", re.split("[-_]", language)[0], name)
+        name = re.sub(re.sub("[-_]", "[-_]", language), re.split("[-_]", language)[0], name)
     for pair in re.findall(r"(?<![a-z])(?=([a-z]{2,3})-([a-z]{2,3})(?![a-z]))", name):
         ours = {side for word in pair for side, language in enumerate(languages) if names_language(word, language)}
         known = [word not in SPLIT_NAMES and is_language(word) for word in pair]
@@ -109,116 +90,65 @@ def _of_another_pair(relative: Path, data: DataConfig) -> bool:
     return False
 
 
-def parts_of_file(file: Path, data: DataConfig) -> list[Part]:
-    """A table, or one of two line-aligned files."""
-    ending = "|".join(_tag(language) for language in (data.source_lang, data.target_lang))
-    stems = {path: re.sub(rf"(?<![a-z])({ending})(\.txt)?$", "*", _plain_name(path)) for path in file.parent.iterdir()}
-    family = sorted(path for path, stem in stems.items() if "*" in stem and stem == stems.get(file))
-    if parts := _parts(family or [file], data)[0] or ([(file,)] if is_table(file) or data.task == "echo" else []):
-        return parts
-    if file.suffix.lower() == ".py":
-        raise OnevectorError(f"{file} {SCRIPT_ADVICE}")
-    raise OnevectorError(f"{file} is not a kind of file that onevector reads. {_formats(data)}")
-
-
-def _formats(data: DataConfig) -> str:
-    return (
-        f"Use Parquet, JSON, CSV or TSV, or line-aligned text named like train.{data.source_lang} and "
-        f"train.{data.target_lang}; or name a folder's files outright, as in 'data.files.train=[[SOURCE, TARGET]]'. "
-        "For a zip or tar archive, set data.path to the archive itself."
-    )
-
-
-def _words(part: Part, folder: Path) -> list[str]:
-    return re.findall("[a-z]+", part[0].relative_to(folder).with_name(_plain_name(part[0])).as_posix().lower())
-
-
-def _split_of(part: Part, folder: Path) -> str | None:
-    return next((SPLIT_NAMES[word] for word in reversed(_words(part, folder)) if word in SPLIT_NAMES), None)
-
-
-def _may_be_held_out(part: Part, folder: Path) -> bool:
-    return bool(_MAYBE_HELD_OUT.search(" ".join(_words(part, folder))))
-
-
-def _may_be_copies(first: Part, second: Part, folder: Path) -> bool:
-    """Shards differ in their numbers, and corpora in their names. A copy adds a word, or changes the format."""
-    ours, theirs = set(_words(first, folder)), set(_words(second, folder))
-    unnumbered = {re.sub(r" ?\(\d+\)", "", os.fspath(p[0].with_name(_plain_name(p[0])))) for p in (first, second)}
-    formats = {suffix_of(part[0]) for part in (first, second)}
-    return (
-        ours < theirs
-        or theirs < ours
-        or any(map(_MAYBE_A_COPY.fullmatch, ours ^ theirs))
-        or len(formats) > 1
-        or len(unnumbered) == 1
-    )
-
-
-def find_splits(folder: Path, data: DataConfig) -> tuple[Splits, list[str]]:
+def find_splits(folder: Path, data: DataConfig, sample: Sampler) -> tuple[Splits, list[str]]:
     """The splits, and warnings about how they were chosen."""
-    files = [
-        file
-        for file in visible_files(folder)
-        if file.is_file()
-        and not _NOT_DATA.match(file.name.lower())
-        and not _of_another_pair(file.relative_to(folder), data)
-    ]
-    parts, odd = _parts(files, data)
+    names = {file: _plain(file.relative_to(folder)).as_posix() for file in visible_files(folder) if file.is_file()}
+    files = [file for file in names if not _NOT_DATA.match(file.name) and not _of_another_pair(names[file], data)]
     warnings = [f"{file.name} is XML, which is not read. {SEG_ADVICE}" for file in files if suffix_of(file) in _XML][:1]
-    odd = [part for part in odd if suffix_of(part[0]) not in _XML]
-    if len(parts) == 1 and not odd and len(set(_words(parts[0], folder)) - {data.source_lang, data.target_lang}) > 2:
-        return {"train": parts}, warnings  # such as web-dev-forum.tsv, whose name only happens to hold a split's
-    splits: Splits = {}
-    for part in parts:
-        splits.setdefault(_split_of(part, folder) or "", []).append(part)
-    unnamed, setting = splits.pop("", []), _setting(parts + odd, folder)
+    words = {part: re.findall(r"[a-z]+|\(\d+\)", names[part[0]]) for part in _parts(files, data, sample)}
+    if len(words) == 1 and len({*chain(*words.values())} - {data.source_lang, data.target_lang}) > 2:
+        return {"train": list(words)}, warnings  # such as web-dev-forum.tsv, whose name only happens to hold a split's
+    kinds = {part: _kind(own) for part, own in words.items()}
+    if is_guess := "train" not in kinds.values():  # then the unnamed are, except kinds of file that hold no pairs
+        unnamed = [part for part in words if not kinds[part]]
+        sound = {suffix_of(part[0]) for part in unnamed[:50] if sample(part)}
+        kinds |= {part: "train" for part in unnamed if suffix_of(part[0]) in sound or not sound}
 
-    def ask(doubt: str) -> OnevectorError:
-        return OnevectorError(f"{doubt} Name the splits outright. Check this setting, and add it: {setting}")
-
-    if "train" not in splits:
-        for part in unnamed:
-            if _may_be_held_out(part, folder):
-                raise ask(f"No file in {folder} is named train, and {part[0].name} may be a test set.")
-        if odd and not unnamed:
-            raise ask(f"{odd[0][0]} and {odd[0][1].name} seem to be line-aligned, but do not end in their languages.")
-        if not unnamed:
-            only_script = not splits and any(file.suffix == ".py" for file in files)
-            raise OnevectorError(
-                f"{folder} {SCRIPT_ADVICE if only_script else f'holds no training data. {_formats(data)}'}"
-            )
-        splits["train"], unnamed = unnamed, []
-    for split, own in splits.items():
-        for first, second in combinations(own[:50], 2):
-            if _may_be_copies(first, second, folder):
-                raise ask(f"{first[0]} and {second[0]} may be two copies of the same text.")
-        if len({tuple(_words(part, folder)) for part in own}) > 1:
-            warnings.append(
-                f"The {split} split joins {len(own)} parts with unlike names. To choose them yourself, set {setting}"
-            )
-    if spare := unnamed + odd:
-        names = ", ".join(part[0].name for part in spare[:5])
-        warnings.append(
-            f"Not read, as their names give no split or language: {names}. To use them, check and set {setting}"
-        )
-    return splits, warnings
-
-
-def _setting(parts: list[Part], folder: Path) -> str:
-    """A likely `data.files`, for the user to check: the plainest copies, and no likely test set under `train`."""
     splits: Splits = {"train": [], "validation": [], "test": []}
-    for part in sorted(parts, key=lambda part: len(_words(part, folder))):
-        if split := _split_of(part, folder) or ("" if _may_be_held_out(part, folder) else "train"):
-            is_copy = any(_may_be_copies(part, other, folder) for other in splits[split][:50])
-            splits[split] += [] if is_copy else [part]
-    unsure = [part for part in parts if not _split_of(part, folder) and _may_be_held_out(part, folder)]
-    for split in ("test", "validation"):
-        splits[split] = splits[split] or [unsure.pop()] if unsure else splits[split]
+    doubts = [
+        f"No file in {folder} is named train, and {p[0].name} may be a test set." for p in words if kinds[p] == "?"
+    ]
+    doubts, spare = doubts * is_guess, [part for part in words if kinds[part] not in splits]
+    for part in sorted((part for part in words if part not in spare), key=lambda part: len(words[part])):
+        own = splits[kinds[part]]
+        # A copy adds a word to the name, or starts with the same sentences.
+        twins = [other for other in own[:20] if set(words[other]) < set(words[part]) or _overlap(sample, part, other)]
+        doubts += [f"{twin[0]} and {part[0]} may be two copies of the same text." for twin in twins]
+        own += [] if twins else [part]
+    setting = _setting(splits, [part for part in spare if kinds[part] == "?"], folder)
+    if doubts:
+        raise OnevectorError(f"{doubts[0]} Name the splits outright. Check this setting, and add it: {setting}")
+    if not splits["train"] and any(file.suffix == ".py" for file in files) and not words:
+        raise OnevectorError(f"{folder} {SCRIPT_ADVICE}")
+    if not splits["train"]:
+        raise OnevectorError(
+            f"{folder} holds no training data. Use Parquet, JSON, CSV or TSV, or line-aligned text named like "
+            f"train.{data.source_lang} and train.{data.target_lang}, or name the files in data.files. For a zip or "
+            "tar archive, set data.path to the archive itself."
+        )
+    for split in (split for split, own in splits.items() if len({tuple(words[part]) for part in own}) > 1):
+        warnings.append(f"The {split} split joins parts with unlike names. To choose them yourself, edit {setting}")
+    if spare:
+        unread = ", ".join(part[0].name for part in spare[:5])
+        warnings.append(f"Not read, as they name no split or hold no pairs: {unread}. To use them, edit {setting}")
+    return {split: sorted(own, key=list(words).index) for split, own in splits.items() if own}, warnings
 
-    def entry(part: Part) -> str | list[str]:
-        names = [file.relative_to(folder).as_posix() for file in part]
-        return names if len(names) == 2 else names[0]
 
-    named = {split: [entry(part) for part in own] for split, own in splits.items() if own}
-    return as_override(["data", "files"], {"train": [["SOURCE", "TARGET"]]} | named)
+def _kind(words: list[str]) -> str:
+    """The split that a name gives, or "?" if it only hints at a test set."""
+    hint = "?" if _MAYBE_HELD_OUT.search(" ".join(words)) else ""
+    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), hint)
+
+
+def _overlap(sample: Sampler, first: Part, second: Part) -> bool:
+    return 2 * len(sample(first) & sample(second)) > max(1, min(len(sample(first)), len(sample(second))))
+
+
+def _setting(splits: Splits, unsure: list[Part], folder: Path) -> str:
+    """A likely `data.files`, with no likely test set under `train`."""
+    named: dict[str, list] = {"train": [["SOURCE", "TARGET"]]}
+    for split in ("train", "test", "validation"):
+        if parts := splits[split] or ([unsure.pop()] if unsure and split != "train" else []):
+            names = [[file.relative_to(folder).as_posix() for file in part] for part in parts]
+            named[split] = [own if len(own) == 2 else own[0] for own in names]
+    return as_override(["data", "files"], named)

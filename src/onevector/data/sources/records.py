@@ -1,99 +1,95 @@
-"""Parquet, JSON Lines and JSON arrays: flat or nested records."""
+"""Parquet, Arrow, JSON Lines and JSON arrays: flat or nested records."""
 
 import json
-import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import DataConfig
-from onevector.data.sources.columns import find_columns, missing_columns, note_columns
-from onevector.data.sources.corpus import Notes, Row
+from onevector.data.sources.corpus import Numbered
 from onevector.errors import OnevectorError, describe
-from onevector.storage.text import MAX_ROW, read_lines
+from onevector.storage.text import MAX_ROW, open_text, read_lines
 
-_LONGEST_ARRAY = 500_000_000  # characters on a line; unlike JSON Lines, an array is read whole
-
-
-def record_pairs(records: Iterable[tuple[int, Any]], data: DataConfig, place: str, notes: Notes) -> Iterator[Row]:
-    """Pairs from numbered records. `place` reads like `train.jsonl, line`."""
-    names: list[str] | None = None
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise OnevectorError(
-                f'{place} {number}: expected an object, like {{"{data.source_lang}": "...", '
-                f'"{data.target_lang}": "..."}}. Save the file as JSON Lines, or as one array of objects.'
-            )
-        fields = _flatten(record)
-        if names != list(fields):
-            names = list(fields)
-            if not (columns := find_columns(names, data, f"{place} {number}")):
-                raise missing_columns(names, data, f"{place} {number}")
-            if (text := note_columns(columns, names, data, notes)) not in notes.columns[:20]:
-                notes.columns[20:] = [text]
-        source, target = (_sentence(fields[names[i]], f"{place} {number}", names[i]) for i in columns or ())
-        yield number, (source, target)
+_ARRAY = re.compile(r'\ufeff?\s*(\{[^\[\]{}]*"\s*:\s*(?=\[\s*\{)(?![^\n]*\}\s*\n\{))?\[')  # bare, or under one key
+_BETWEEN = re.compile(r"\s*,?\s*")
+_TOO_LONG: dict[str, Any] = {}  # stands for a line that is not parsed
+_FORMS = "Give one whole object on each line, or one array of objects."
 
 
-def _flatten(record: dict[str, Any], prefix: str = "", depth: int = 3) -> dict[str, Any]:
-    fields = {}
+def record_rows(path: Path, is_json: bool) -> tuple[str, Iterator[Numbered]]:
+    """What its records are counted in; and as rows, the first record's names and then each one's values."""
+    unit, records = _json(path) if is_json else ("row", enumerate(_arrow(path), 1))
+
+    def rows() -> Iterator[Numbered]:
+        names: list[str] = []
+        for number, record in records:
+            if not isinstance(record, dict):
+                raise OnevectorError(f"{path}, {unit} {number}: expected an object. {_FORMS}")
+            fields = _flatten(record)
+            if not names and record is not _TOO_LONG:
+                yield number, (names := list(fields))
+            yield number, ["x" * (MAX_ROW + 1)] if record is _TOO_LONG else [_text(fields.get(n, [])) for n in names]
+
+    return unit, rows()
+
+
+def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    fields: dict[str, Any] = {}
     for key, value in record.items():
-        if isinstance(value, dict) and depth:
-            fields.update(_flatten(value, f"{prefix}{key}.", depth - 1))
-        else:
-            fields[prefix + key] = value
+        is_nested = isinstance(value, dict) and prefix.count(".") < 3
+        fields |= _flatten(value, f"{prefix}{key}.") if is_nested else {prefix + key: value}
     return fields
 
 
-def _sentence(value: Any, place: str, name: str) -> str:
-    if isinstance(value, list | dict | bytes | bool) or re.search("[\ud800-\udfff]", str(value)):
-        raise OnevectorError(f"{place}: '{name}' is not text. Store one sentence there.")
-    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)
+def _text(value: Any) -> str:
+    if isinstance(value, list | dict | bytes | bool):
+        return "\ud800"  # which is refused if this column is read
+    return "" if value is None or value != value else str(value)  # NaN is unequal to itself
 
 
-def read_parquet(path: Path, data: DataConfig, notes: Notes) -> Iterator[Row]:
-    import pyarrow
+def _arrow(path: Path) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(path).iter_batches(batch_size=4096)
-        yield from record_pairs(
-            enumerate((row for batch in batches for row in batch.to_pylist()), 1), data, f"{path}, row", notes
-        )
+        is_parquet = path.suffix.lower() != ".arrow"
+        for batch in (
+            pyarrow.parquet.ParquetFile(path).iter_batches(4096) if is_parquet else pyarrow.ipc.open_stream(path)
+        ):
+            yield from batch.to_pylist()
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
-        raise OnevectorError(
-            f"{path} is not a whole Parquet file ({describe(error)}). Download or copy it again."
-        ) from error
+        raise OnevectorError(f"{path} is not a whole Parquet file ({describe(error)}). Copy it again.") from error
 
 
-def read_json(path: Path, data: DataConfig, notes: Notes) -> Iterator[Row]:
-    first = next((line.lstrip() for line in read_lines(path, MAX_ROW, keep_long=True) if line.strip()), "")
-    if first.startswith("["):
-        array = _parse("\n".join(read_lines(path, _LONGEST_ARRAY)), path, 1)
-        return record_pairs(enumerate(array, 1), data, f"{path}, row", notes)
-    return _read_json_lines(path, data, notes)
+def _json(path: Path) -> tuple[str, Iterator[tuple[int, Any]]]:
+    with open_text(path) as stream:
+        if opening := _ARRAY.match(stream.read(MAX_ROW)):
+            return "row", _array(path, opening.end())
+    lines = ((number, line) for number, line in enumerate(read_lines(path, MAX_ROW, True), 1) if line.strip())
+    return "line", (
+        (n, _TOO_LONG if len(line) > MAX_ROW else _parse(line.strip(), 0, path, n, True)[0]) for n, line in lines
+    )
 
 
-def _read_json_lines(path: Path, data: DataConfig, notes: Notes) -> Iterator[Row]:
-    too_long = []
+def _array(path: Path, at: int) -> Iterator[tuple[int, Any]]:
+    """A record at a time, with only the next few in memory."""
+    with open_text(path) as stream:
+        text, line = stream.read(2 * MAX_ROW), 1
+        for number in count(1):
+            if at > MAX_ROW:
+                text, at, line = text[at:] + stream.read(at), 0, line + text.count("\n", 0, at)
+            at = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+            if text[at : at + 1] == "]":
+                break
+            record, at = _parse(text, at, path, line)
+            yield number, record
+        if re.search(r"[\[{]", text[at:]):
+            raise OnevectorError(f"{path}: more arrays or objects follow its first array of records. {_FORMS}")
 
-    def records() -> Iterator[tuple[int, Any]]:
-        for number, line in enumerate(read_lines(path, MAX_ROW, keep_long=True), 1):
-            if len(line) > MAX_ROW:
-                too_long.append(number)
-            elif line.strip():
-                yield number, _parse(line, path, number)
 
-    yield from record_pairs(records(), data, f"{path}, line", notes)
-    yield from ((number, ("x" * MAX_ROW,) * 2) for number in too_long)  # for the caller to count as over-long
-
-
-def _parse(text: str, path: Path, first_line: int) -> Any:
+def _parse(text: str, at: int, path: Path, first_line: int, is_whole: bool = False) -> tuple[Any, int]:
     try:
-        return json.loads(text, strict=False)
+        return (json.loads(text, strict=False), 0) if is_whole else json.JSONDecoder(strict=False).raw_decode(text, at)
     except (ValueError, RecursionError) as error:
-        raise OnevectorError(
-            f"{path}, line {first_line - 1 + getattr(error, 'lineno', 1)}: not valid JSON "
-            f"({getattr(error, 'msg', 'too deep')}). Give one whole object on each line, or one array of objects."
-        ) from error
+        line, problem = first_line - 1 + getattr(error, "lineno", 1), getattr(error, "msg", "too deep")
+        raise OnevectorError(f"{path}, line {line}: not valid JSON for a corpus ({problem}). {_FORMS}") from error

@@ -12,7 +12,6 @@ from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 from onevector.data.batches import make_batch
-from onevector.data.sampler import cut_batches
 from onevector.data.tokenizer import END, PAD
 from onevector.errors import describe
 from onevector.evaluation.studies import Context
@@ -22,6 +21,7 @@ from onevector.model.ops.precision import switched_off
 from onevector.model.search import ModelStepper
 from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.devices import device_name, now
+from onevector.training.sampler import cut_batches
 
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens
 _TIMING_SECONDS, _FEWEST_REPEATS = 0.3, 3

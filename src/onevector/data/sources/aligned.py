@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from onevector.data.sources.corpus import SEG_ADVICE, Notes, Row
+from onevector.data.sources.corpus import Notes, Row
 from onevector.errors import OnevectorError
 from onevector.storage.text import read_lines
 
+SEG_ADVICE = r"Save its segments, one on each line: sed -n 's|.*<seg[^>]*>\(.*\)</seg>.*|\1|p' FILE > plain.txt"
 # The lines between sentences in IWSLT's and Europarl's own releases.
 _MARKUP = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|chapter|p(?=>\s*$))\b.*>\s*", re.I
@@ -27,8 +28,6 @@ def read_sentences(path: Path, keep_long: bool = False) -> Iterator[str]:
 
 def read_aligned(source: Path, target: Path, notes: Notes) -> Iterator[Row]:
     """Pairs from two files. Blank lines at their ends do not count, and over-long ones are the caller's to drop."""
-    notes.to_swap = "Exchange the two files' names, or list them in the other order in data.files."
-    notes.to_choose = "data.files picks the files."
     totals, last_filled, blank_run = [0, 0], [0, 0], 0
     for number, lines in enumerate(zip_longest(read_sentences(source, True), read_sentences(target, True)), 1):
         for side, line in enumerate(lines):
