@@ -1,28 +1,33 @@
 """examples/tour.ipynb, as a student finds it and with its solutions, at a reduced size."""
 
-import ast
+import inspect
 import re
-import textwrap
+import runpy
 from pathlib import Path
 
-import nbformat
 import pytest
 from nbclient import NotebookClient
 from support import ROOT, read_results
+
+from onevector.model.seq2seq import Seq2Seq
 
 SMALL = '"train.steps": 5, "data.max_pairs": 100, "data.held_out.test": 4, "train.workers": 1, "train.threads": 1'
 SOLUTIONS = (ROOT / "examples/tour_solutions.py").read_text()
 
 
 def lab(solutions=""):
-    notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
-    answers = [node for node in ast.parse(solutions).body if isinstance(node, ast.FunctionDef)]
+    notebook = runpy.run_path(ROOT / "tools/run_lab.py")["with_answers"](solutions)
     for cell in notebook.cells:
-        cell.source = cell.source.replace('"train.steps": 2500', SMALL).replace("range(2, 37)", "[2, 36]")
-        for answer in answers:
-            if gap := re.search(rf"^( *)def {answer.name}\(.*raise NotImplementedError", cell.source, re.M | re.S):
-                cell.source = cell.source.replace(gap[0], textwrap.indent(ast.unparse(answer), gap[1]))
+        cell.source = re.sub(r'"train.steps": \d+', SMALL, cell.source).replace("range(2, 37)", "[2, 36]")
     return notebook
+
+
+def test_it_is_saved_with_its_outputs():
+    cells = [cell for cell in lab().cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert all(cell.execution_count for cell in cells) and not any(each.output_type == "error" for each in outputs)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
+    assert any(output.get("text", "").strip() == inspect.getsource(Seq2Seq.remember).strip() for output in outputs)
 
 
 def verdicts(solutions, capsys):

@@ -196,7 +196,7 @@ def play(
         Path | None, Argument(metavar="[RUN]", help="A run's folder or a MODEL_DIR.", show_default="the shipped models")
     ] = None,
     host: Annotated[str, Option(help="0.0.0.0 lets anyone on your network use the page.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, show_default="any free one")] = 0,
+    port: Annotated[int | None, Option(min=0, max=65535, show_default="8642 if it is free")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the page's address.")] = False,
     trust_code: TrustCode = False,
 ) -> None:

@@ -10,13 +10,15 @@ from contextlib import contextmanager
 
 import matplotlib.colors
 import matplotlib.image
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 from support import ATTENTION, COMMAND, cli, refusal
 
 import onevector
+from onevector.evaluation.words import probably_lost
 from onevector.play import server
-from onevector.play.models import open_tasks
+from onevector.play.models import _breaking_point, open_tasks
 from onevector.play.queue import SearchQueue
 from onevector.play.server import create_app
 
@@ -235,12 +237,20 @@ def test_it_opens_on_the_echo_with_marks_and_both_outputs_on_a_phones_first_scre
     assert page.inner_text("nav [aria-pressed=true]") == "Repeat"
     assert page.locator(".verdict").all_inner_texts() == ["changed it", "repeated it exactly"]
     vector, attention = page.locator(".outputs dl").all()
-    assert vector.locator(".lost").count() and vector.locator(".invented").count()
+    assert page.locator(".missing .lost").count() and page.locator(".missing").count() == 1
+    assert page.locator(".missing").evaluate("e => e.scrollHeight <= e.clientHeight")  # none of them is cut off
+    assert vector.locator(".invented").count()
     assert attention.locator(".kept").all_inner_texts() == page.input_value("#sentence").split()
     for output in page.locator(".written").all():
         expect(output).to_be_in_viewport(ratio=1)
     page.locator("#words").fill("4")
     assert settled(page).locator(".verdict").all_inner_texts() == ["repeated it exactly"] * 2
+
+
+def saved_picture(page):
+    with page.expect_download() as saved:
+        page.click("#save")
+    return matplotlib.image.imread(saved.value.path(), format="png")[..., :3]
 
 
 def test_the_curve_shows_the_break_and_is_saved_in_a_picture(shipped, visit):
@@ -249,9 +259,11 @@ def test_the_curve_shows_the_break_and_is_saved_in_a_picture(shipped, visit):
     kept = page.evaluate("curve.kept")
     assert kept["single-vector"][0] == 1 > kept["single-vector"][-1] and kept["attention"][-1] == 1
     assert "attention keeps 100%" in page.get_attribute("#curve", "aria-label")
-    with page.expect_download() as saved:
-        page.click("#save")
-    picture = matplotlib.image.imread(saved.value.path(), format="png")[..., :3]
+    assert re.match(
+        r"single-vector repeats the first \d+ words exactly, and keeps .*attention repeats all",
+        page.inner_text("#said"),
+    )
+    picture = saved_picture(page)
     is_orange = (abs(picture - matplotlib.colors.to_rgb("#d55e00")) < 0.02).all(2)  # the single vector's line
     assert picture.shape[1] == 1920 and is_orange[:, 1200:].sum() > 500 and (picture[:, :1100] < 0.2).any()
 
@@ -263,3 +275,63 @@ def test_translation_is_one_click_away_and_keeps_the_sentence(shipped, visit):
     expect(page.locator("#break")).to_be_hidden()
     page.reload()
     assert settled(page).inner_text("nav [aria-pressed=true]") == "Translate"
+
+
+def test_a_picture_that_is_asked_for_early_waits_for_its_answer_and_its_curve(shipped, visit):
+    page = settled(visit(shipped, 1200))
+    page.fill("#sentence", "My sister bought a red bicycle on Monday and rode it to the lake.")
+    early = saved_picture(page)
+    assert page.evaluate("curve.text").startswith("My sister") and np.array_equal(early, saved_picture(settled(page)))
+
+
+def test_back_returns_to_a_typed_sentence_and_the_link_can_be_copied(address, visit):
+    page = settled(visit(address))
+    page.fill("#sentence", SENTENCE)
+    page.locator(".examples button").last.click()
+    settled(page).go_back()
+    expect(page.locator("#sentence")).to_have_value(SENTENCE)
+    settled(page).click("#copy")
+    assert page.input_value("#link") == page.url and "old+dogs" in page.url and page.is_visible("#link")
+
+
+def test_a_translation_marks_the_english_that_the_vector_probably_lost(shipped, visit):
+    page = settled(visit(shipped))
+    page.click("nav >> text=Translate")
+    estimate = settled(page).locator(".missing")
+    assert "an estimate" in estimate.inner_text() and estimate.locator(".lost").count() > 3
+    assert estimate.locator("span").all_inner_texts() == page.input_value("#sentence").split()
+    for text, note in (
+        ("Nous devons protéger nos enfants.", "looks like French"),
+        ("WE MUST PROTECT THEM", "capitals"),
+    ):
+        assert note in typed(page, text).inner_text("#notice")
+
+
+def test_the_estimate_follows_attention_and_forgives_endings_and_order():
+    weights = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])  # the red kitchens burn
+    assert probably_lost("des cuisines rouges brûlent", weights, "brûle des cuisine") == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("kept", "said"),
+    [
+        ([1, 1, 1, 1], "repeats all 40 words exactly"),
+        ([1, 1, 0.8, 0.6], "repeats the first 20 words exactly, and keeps 60% of all 40"),
+        ([1, 0.4, 0.6, 0.3], "repeats the first 10 words exactly, and keeps under half from 40 on"),
+        ([0.4, 0.3, 0.2, 0.1], "slips from the start, and keeps under half from 10 on"),
+    ],
+)
+def test_the_curve_is_put_in_words(kept, said):
+    assert _breaking_point([10, 20, 30, 40], [share == 1 for share in kept], kept, "words") == said
+
+
+def test_it_takes_its_usual_port_when_that_is_free_and_no_more_connections_than_it_may_open(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr(server, "_USUAL_PORT", port := taken.getsockname()[1])
+        with server._listen("127.0.0.1", None) as other:
+            assert other.getsockname()[1] != port
+    with server._listen("127.0.0.1", None) as usual:
+        assert usual.getsockname()[1] == port
+    monkeypatch.setattr("resource.getrlimit", lambda _: (256, 256))
+    monkeypatch.setattr("resource.setrlimit", lambda *_: None)
+    assert 100 < server._most_connections() < 220

@@ -1,5 +1,6 @@
 """Languages: their codes and names, telling them from their text, and how their scripts are measured and scored."""
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ _WITHOUT_SPACES = ("Jpan", "Hani", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
 _LETTERS = {"Jpan": r"[\p{Hira}\p{Kana}]", "Kore": r"\p{Hang}", "Hans": r"\p{Hani}", "Hant": r"\p{Hani}"}
 _NO_EVIDENCE = ("zxx", "eo", "vo")  # no language, and two that any invented one is taken for
 _SEVERAL_SCRIPTS = {"az", "bs", "ha", "hi", "kk", "ks", "ku", "mn", "mni", "ms", "pa", "sd", "sr", "tt", "ug", "uz"}
+_FAR_LIKELIER = 10  # in py3langid's log-probability
 _SENTENCE = regex.compile(r"\p{Terminal_Punctuation}|(\S+\s+){3}\S")  # punctuation, or four words
 _WIDELY_SPOKEN = 1_000_000  # most words of three letters are also the code of some small language
 
@@ -127,6 +129,15 @@ def fit(lines: Sequence[str], language: str) -> int:
         -1
         if other_language(lines, language)
         else int(len(text := "\n".join(lines)) > 30 and _guess(text) == _base(language))
+    )
+
+
+def foreign_language(sentence: str, declared: str) -> str | None:
+    """What one sentence looks like, if it is far likelier in another language."""
+    ranked = _identifier().rank(sentence.lower())
+    own = max((score for code, score in ranked if _base(code) == _base(declared)), default=math.inf)
+    return (
+        display_name(ranked[0][0]) if ranked[0][1] > own + _FAR_LIKELIER and ranked[0][0] not in _NO_EVIDENCE else None
     )
 
 

@@ -36,7 +36,7 @@ class Example(BaseModel):
     def by_source_tokens(self) -> list["Example"]:
         """A page shows one row of source tokens for several maps, so a model that has others goes apart."""
         groups: dict[tuple[str, ...], Example] = {}
-        first = next((found.source for found in self.attention.values()), [])
+        first = next((self.attention[name].source for name in self.outputs if name in self.attention), [])
         for name, output in self.outputs.items():
             tokens = tuple(self.attention[name].source if name in self.attention else first)
             group = groups.setdefault(tokens, self.model_copy(update={"outputs": {}, "attention": {}}))

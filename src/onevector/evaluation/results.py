@@ -204,6 +204,7 @@ class Results(BaseModel):
     comparisons: list[Comparison]
     leaders: list[Lead | None] = []  # for each bucket, and then for all sentences
     leaders_without_attention: list[Lead | None] = []
+    long_leads: list[Lead] = []  # on long sentences, for each two models whose states were counted
     left_out: int = 0  # test sentences that are not scored, since a model trained on them
     other_tests: dict[str, "Results"] = {}  # each scored whole
     # Of another test set: how many of its sentences a model trained on, and its scores without them.

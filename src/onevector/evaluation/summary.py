@@ -1,6 +1,7 @@
 """From sentence counts to results: scores by length, retention and paired tests."""
 
 from collections.abc import Collection
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -228,6 +229,7 @@ def _summarise(counts: Counts, settings: ScoreConfig) -> Results:
     """Every system is compared with the first."""
     summary, (first, *others) = _Summary(counts, settings), counts.systems
     subsets = [*summary.buckets, summary.judged]
+    counted = [name for name, own in counts.systems.items() if own.sizes is not None]
     no_slots = [name for name, own in counts.systems.items() if own.sizes is not None and not own.sizes[..., 1].any()]
     return Results(
         signature=counts.signatures[0],
@@ -238,6 +240,7 @@ def _summarise(counts: Counts, settings: ScoreConfig) -> Results:
         comparisons=[summary.comparison(name, first) for name in others],
         leaders=[subset.lead(counts.systems) for subset in subsets],
         leaders_without_attention=[subset.lead(no_slots) for subset in subsets if 1 < len(no_slots) <= len(others)],
+        long_leads=list(filter(None, map(summary.long.lead, combinations(counted, 2)))),
     )
 
 

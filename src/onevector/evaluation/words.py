@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import product
 from typing import Literal
 
+import numpy as np
 import regex
 
 from onevector.data.languages import default_unit
@@ -11,6 +12,8 @@ from onevector.storage.text import tidy
 
 Mark = Literal["kept", "moved", "lost", "invented"]
 Marked = list[tuple[str, Mark]]  # each word, with any space after it
+
+_STEM, _LOST_SHARE, _DOUBT = 4, 0.5, 0.2  # chosen on validation sentences, with benchmarks/lost_words.py
 
 
 def words_of(text: str) -> list[str]:
@@ -48,3 +51,22 @@ def compare(wanted: str, written: str) -> tuple[Marked, Marked]:
         return words
 
     return marked(0, "lost"), marked(1, "invented")
+
+
+def probably_lost(better: str, weights: np.ndarray, worse: str) -> list[bool]:
+    """For each source word, an estimate of whether the `worse` translation has lost it.
+
+    weights: [words of `better`, source words], its attention. A source word counts as lost if the worse translation
+    lacks most of what the better one wrote while looking at it. Endings and small words vary, so they do not count.
+    """
+
+    def stem(word: str) -> str:
+        return max(regex.findall(r"\w+", word.casefold()) or [""], key=len)[:_STEM]
+
+    left, stems, lacks = Counter(map(stem, words_of(worse))), list(map(stem, words_of(better))), []
+    for each in stems:
+        lacks.append(left[each] <= 0)
+        left[each] -= 1
+    counts = np.array([len(each) > 2 or not each.isascii() or each.isdigit() for each in stems])[:, None] * weights
+    # A word that hardly anything looked at is taken to be kept.
+    return (lacks @ counts > _LOST_SHARE * (counts.sum(0) + _DOUBT)).tolist()

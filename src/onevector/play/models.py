@@ -12,10 +12,10 @@ from torch import Tensor
 
 from onevector.api import load
 from onevector.config import loading
-from onevector.data.languages import default_unit, display_name
+from onevector.data.languages import default_unit, display_name, foreign_language
 from onevector.errors import OnevectorError
 from onevector.evaluation.examples import Alignment, Examples
-from onevector.evaluation.words import Marked, compare, words_of
+from onevector.evaluation.words import Marked, compare, probably_lost, words_of
 from onevector.play.queue import SearchQueue
 from onevector.runs.folder import CONFIG, finished_models, model_folder
 from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
@@ -30,7 +30,7 @@ _CURVE_POINTS, _BUSY_CURVE_POINTS = 12, 4  # each point is a search, and a whole
 @dataclass
 class Output:
     words: Marked  # all are "kept" in a translation, which has nothing to be compared with
-    lost: list[str]
+    lost: Marked  # the words that an echo lost; for a translation, the source with an estimate of what it lost
     is_exact: bool
     attention: Alignment | None  # on whole words
     readable: list[dict[str, Any]]  # the summary and the slots, as pictures
@@ -47,6 +47,7 @@ class Task:
         data = ModelMetadata.read(next(iter(folders.values()))).data_settings
         self.is_echo, self.knows = data.get("task") == "echo", knows
         self.languages = display_name(data["source_lang"]), display_name(data["target_lang"])
+        self.source_lang = data["source_lang"]
         self.examples = [text for text in examples if len(text) <= MOST_CHARACTERS]
         self.unit = data.get("length_unit") or default_unit(examples)
 
@@ -65,13 +66,24 @@ class Task:
         return sentence
 
     def notice(self, sentence: str) -> str | None:
+        if sentence.isupper() and len(sentence) > 12:
+            return "These models saw few sentences in capitals, so they may write nonsense. Try lower case."
+        if other := foreign_language(sentence, self.source_lang):
+            return f"This looks like {other}. These models read only {self.languages[0]}, so they may write nonsense."
         return next(filter(None, (model.translator.notice([sentence]) for model in self.models.values())), None)
 
     def outputs(self, sentence: str) -> dict[str, Output]:
         found = {name: model.submit(sentence) for name, model in self.models.items()}
-        return {
+        outputs = {
             name: self._output(sentence, self.models[name].translator, found[name].result().tokens) for name in found
         }
+        guide = next((output.attention for output in reversed(outputs.values()) if output.attention), None)
+        for name, output in outputs.items():
+            if guide and not self.is_echo and not self.models[name].translator.model.memory:
+                worse = "".join(word for word, _ in output.words)
+                lost = probably_lost("".join(guide.target), np.array(guide.weights) / 100, worse)
+                output.lost = [(word, "lost" if own else "kept") for word, own in zip(guide.source, lost, strict=True)]
+        return outputs
 
     def _output(self, sentence: str, translator: Translator, tokens: list[int]) -> Output:
         text = translator.tokenizer.target.decode(tokens)
@@ -81,9 +93,9 @@ class Task:
         seen = translator.attention_map(sentence, tokens)
         return Output(
             written,
-            [word.strip() for word, mark in fed if mark == "lost"],
+            [(word, mark) for word, mark in fed if mark == "lost"],
             text == sentence,
-            seen and _on_words(seen, sentence),
+            seen and on_words(seen, sentence),
             [_picture(block) for block in blocks],
         )
 
@@ -96,15 +108,30 @@ class Task:
         found = {
             name: [model.submit(text, background=True) for text in beginnings] for name, model in self.models.items()
         }
-        kept = {}
+        kept, said = {}, []
         for name, futures in found.items():
             outputs = self.models[name].translator.texts([future.result() for future in futures])
             marked = (compare(*pair)[0] for pair in zip(beginnings, outputs, strict=True))
             kept[name] = [sum(mark == "kept" for _, mark in own) / len(own) for own in marked]
-        return {"words": counts, "kept": kept}
+            is_exact = [wanted == written for wanted, written in zip(beginnings, outputs, strict=True)]
+            said.append(f"{name} {_breaking_point(counts, is_exact, kept[name], self.unit)}.")
+        return {"words": counts, "kept": kept, "said": " ".join(said)}
 
 
-def _on_words(seen: AttentionMap, sentence: str) -> Alignment | None:
+def _breaking_point(counts: list[int], is_exact: list[bool], kept: list[float], unit: str) -> str:
+    if all(is_exact):
+        return f"repeats all {counts[-1]} {unit} exactly"
+    first_slip, last_above_half = (
+        is_exact.index(False),
+        max((i for i, own in enumerate(kept) if own >= 0.5), default=-1),
+    )
+    start = f"repeats the first {counts[first_slip - 1]} {unit} exactly" if first_slip else "slips from the start"
+    if kept[-1] >= 0.5:
+        return f"{start}, and keeps {kept[-1]:.0%} of all {counts[-1]}"
+    return f"{start}, and keeps under half from {counts[last_above_half + 1]} on"
+
+
+def on_words(seen: AttentionMap, sentence: str) -> Alignment | None:
     """A word's weight is the sum over its tokens in the source, and their mean in the output. The end marks go."""
     source, target = words_of(sentence), words_of(seen.translation)
     if not target:

@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import secrets
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from onevector.report.page import templates
 
 # Requests that may wait for the models at once. Curves have as many places again, so they never crowd out an answer.
 MOST_WAITING = 96
+_USUAL_PORT = 8642  # the same each time, so that a link lasts
 
 
 def create_app(tasks: dict[str, Task], host: str) -> flask.Flask:
@@ -94,13 +96,32 @@ def _admitted(places: threading.Semaphore, tasks: dict[str, Task]) -> Iterator[t
         places.release()
 
 
-def serve(tasks: dict[str, Task], host: str, port: int, open_browser: bool) -> None:
+def _listen(host: str, port: int | None) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        address = host, _USUAL_PORT if port is None else port
+        return socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
+        if port is None:
+            return _listen(host, 0)
         raise OnevectorError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
         ) from error
+
+
+def _most_connections() -> int:
+    """Each is an open file, and macOS gives a process only 256 unless it asks for more."""
+    if sys.platform == "win32":
+        return 400
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 512), hard))
+    return min(400, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 64)
+
+
+def serve(tasks: dict[str, Task], host: str, port: int | None, open_browser: bool) -> None:
+    listener = _listen(host, port)
     bound, port = listener.getsockname()[:2]
     is_everywhere = ipaddress.ip_address(bound).is_unspecified
     own = ("::1" if ":" in bound else "127.0.0.1") if is_everywhere else bound
@@ -112,5 +133,5 @@ def serve(tasks: dict[str, Task], host: str, port: int, open_browser: bool) -> N
         webbrowser.open(address)
     torch.set_num_threads(1)
     logging.getLogger("waitress").setLevel(logging.ERROR)
-    limits = {"threads": 2 * MOST_WAITING + 8, "connection_limit": 400, "max_request_body_size": 1_000_000}
+    limits = {"threads": 2 * MOST_WAITING + 8, "connection_limit": _most_connections(), "max_request_body_size": 10**6}
     waitress.serve(create_app(tasks, host), sockets=[listener], **limits)

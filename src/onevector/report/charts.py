@@ -36,7 +36,7 @@ def draw_panels(results: Results, panels: list[Panel], figure: Figure) -> None:
         for name, (x, y) in lines.items():
             x = range(bucket_axis(axes, results)) if x is None else x
             (handles[name],) = axes.plot(x, np.array(y, float), markevery=1 + len(x) // 12, **styles[name])
-            ends += [(y[-1], panel.ends[name], styles[name]["color"])] if name in panel.ends else []
+            ends += [((x[-1], y[-1]), panel.ends[name], styles[name]["color"])] if name in panel.ends else []
         for axis in panel.log:
             log_axis(getattr(axes, f"{axis}axis"))
         if "y" not in panel.log:
@@ -46,12 +46,15 @@ def draw_panels(results: Results, panels: list[Panel], figure: Figure) -> None:
     legend(figure, handles)
 
 
-def label_ends(axes: Any, ends: list[tuple[float, str, Any]]) -> None:
-    """At the right edge, each at its line's height and in its colour. Those that are close are pushed apart."""
-    gap, height = 1.15 * matplotlib.rcParams["font.size"] / 72 / (0.6 * axes.bbox.height / axes.figure.dpi), -1.0
-    for y, text, colour in sorted(ends, key=lambda end: end[0]):
-        height = max(axes.transLimits.transform(axes.transScale.transform((1, y)))[1], height + gap)
-        axes.text(1.02, height, text, transform=axes.transAxes, color=colour, va="center", fontsize="small")
+def label_ends(axes: Any, ends: list[tuple[tuple[Any, Any], str, Any]]) -> None:
+    """At the right edge, each near the height of its line's last point. Those that are close are pushed apart."""
+    gap, height = 1.1 * matplotlib.rcParams["font.size"] / 72 / (0.8 * axes.bbox.height / axes.figure.dpi), -1.0
+    axes.autoscale_view()
+    for point, text, colour in sorted(ends, key=lambda end: end[0][1]):
+        height = max(axes.transLimits.transform(axes.transScale.transform(point))[1], height + gap)
+        leader = {"arrowstyle": "-", "color": "#cccccc", "linewidth": 0.5, "relpos": (0, 0.5)}
+        look = {"color": colour, "va": "center", "fontsize": "small", "zorder": 1, "arrowprops": leader}
+        axes.annotate(text, point, (1.03, height), textcoords="axes fraction", **look)
 
 
 def best_of_each_kind(results: Results) -> list[str]:

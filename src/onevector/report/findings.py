@@ -1,5 +1,6 @@
 """What the curves say, in sentences that stay true when they show no effect."""
 
+import math
 from typing import Literal
 
 from onevector.evaluation.results import THIN, WEAK, BucketScores, Comparison, Results, SystemScores
@@ -7,7 +8,6 @@ from onevector.report.words import listed, number, span, subject
 
 HOLDS_UP = 0.8  # an interval of retention that holds 1 but reaches below this is too wide to say anything
 _CLOSE = 1.15  # the most by which two systems' BLEU on short sentences may differ, for their retentions to be compared
-_EVEN = 0.9  # the smallest bucket over the largest
 _SOLVED = 99  # BLEU that leaves nothing to improve
 _FEW = 3  # systems, whose scores a conclusion can list
 _FAULTS = {
@@ -112,8 +112,7 @@ def _retention(name: str, system: SystemScores, results: Results) -> str:
     text += f", a retention of {number(retention.value, 2)}"
     if shape == "thin":
         return f"{text}, on too few sentences to judge ({short.n:,} and {long.n:,}): too little data to tell."
-    ending = {"falls": "", "holds": ": no clear loss with length", "unclear": ": too little data to tell"}[shape]
-    return f"{text} (95%: {span(retention.ci, 2)}){ending}."
+    return f"{text} (95%: {span(retention.ci, 2, edge=1)}){': too little data to tell' * (shape == 'unclear')}."
 
 
 def _comparison(pair: Comparison, results: Results) -> str:
@@ -156,7 +155,11 @@ def conclusion(results: Results) -> str:
         lengths = f"{retention.short.label} {results.unit} to those of {retention.long.label}"
         sentences.append(f"From sentences of {lengths}, in BLEU, {listed(changes)}.")
     if holding := with_shape(results, "holds"):
-        sentences.append(f"There is no clear loss with length for {few(holding, results)}.")
+        least = min(1, *((scores[name].ci or [0])[0] for name in holding))  # by the intervals
+        share = f"at least {math.floor(100 * least + 1e-9)}%" if least < 1 - 1e-9 else "all"
+        sentences.append(
+            f"On the long ones, {few(holding, results)} {'keep' if holding[1:] else 'keeps'} {share} of the BLEU."
+        )
     if weak := with_shape(results, "weak"):
         sentences.append(f"Too weak to judge: {few(weak, results)}.")
     if unknown := with_shape(results, "none", "thin", "unclear"):
@@ -223,19 +226,27 @@ def advice(results: Results) -> list[str]:
 
 
 def caveats(results: Results) -> list[str]:
+    notes, first = warnings(results), results.first
+    if results.equal_buckets:
+        notes.append(
+            "The test set has a quota for each length, so its overall BLEU is not that of the corpus's own mix."
+        )
+    if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
+        mean = ", as a mean over seeds" if results.has_seeds else ""
+        notes.append(f"Of {first.n:,} outputs, these ran on until the search's length cap{mean}: {', '.join(capped)}.")
+    if any(system.training for system in results.systems.values()):
+        several = [name for name, system in results.systems.items() if system.seeds]
+        others = ", and the others have one seed" * (len(several) < len(results.systems))
+        seeds = f"The scores of {listed(several)} are means over seeds{others}" if several else "One seed was trained"
+        notes.append(f"{seeds}. The intervals cover the choice of test sentences, not seed variance.")
+    return notes
+
+
+def warnings(results: Results) -> list[str]:
+    """The caveats without which a score could be misread."""
     first, notes = results.first, [warning for warning in results.warnings if warning.startswith(_OF_SCORES)]
     if results.left_out:
         notes.append(f"{results.left_out:,} test sentences are left out of every score: a model trained on them.")
-    if results.equal_buckets:
-        sizes = [bucket.n for bucket in first.buckets if bucket.n]
-        how = (
-            "drawn evenly from the length buckets"
-            if min(sizes) >= _EVEN * max(sizes)
-            else "held out with a quota for each length"
-        )
-        notes.append(
-            f"The test set was {how}, so its overall BLEU may weigh long sentences otherwise than the corpus does."
-        )
     if any(bucket.thin and bucket.n for bucket in first.buckets):
         notes.append(f"* marks a bucket of fewer than {THIN} sentences, whose score is mostly noise.")
     if cut := [f"{name} {system.truncated:,}" for name, system in results.systems.items() if system.truncated]:
@@ -244,13 +255,8 @@ def caveats(results: Results) -> list[str]:
             f"there need not be the bottleneck. Sentences cut: {', '.join(cut)}."
         )
     if published := [name for name, system in results.systems.items() if system.origin == "published"]:
-        notes.append(f"Published, with the same data and settings, and not trained here: {', '.join(published)}.")
+        notes.append(f"Published, with the same data and settings, and not trained here: {few(published, results)}.")
     if limits := training_limits(results):
         named = ", ".join(f"{name} past {limit}" for name, limit in limits.items())
         notes.append(f"Not trained on the longest sentences, so a fall there need not be the bottleneck: {named}.")
-    if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
-        mean = ", as a mean over seeds" if results.has_seeds else ""
-        notes.append(f"Of {first.n:,} outputs, these ran on until the search's length cap{mean}: {', '.join(capped)}.")
-    if any(system.training for system in results.systems.values()) and not results.has_seeds:
-        notes.append("One seed was trained: the intervals cover the choice of test sentences, not seed variance.")
     return notes

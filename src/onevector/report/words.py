@@ -10,11 +10,14 @@ def number(value: float | None, digits: int = 1) -> str:
     return "–" if value is None or math.isnan(value) else f"{value:z.{digits}f}"
 
 
-def span(ci: Interval, digits: int = 1) -> str:
-    return f"{ci[0]:z.{digits}f} to {ci[1]:z.{digits}f}" if ci else "–"
+def span(ci: Interval, digits: int = 1, edge: float = 0) -> str:
+    return " to ".join(bounds(ci, digits, edge)) if ci else "–"
 
 
-def bounds(ci: Interval, digits: int = 2) -> list[str]:
+def bounds(ci: Interval, digits: int = 2, edge: float = 0) -> list[str]:
+    """With more digits if it would else seem to reach the `edge`, by which it is judged."""
+    while ci and not ci[0] <= edge <= ci[1] and edge in (round(ci[0], digits), round(ci[1], digits)):
+        digits += 1
     return [number(value, digits) for value in ci or [math.nan] * 2]
 
 

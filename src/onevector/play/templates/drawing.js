@@ -64,17 +64,16 @@ function drawCurve(canvas, { words, kept }, unit, fed) {
 }
 
 // The input, each output with its marks, and the curve if there is one.
-function slide(title, input, outputs, curve) {
+function slide(title, input, outputs, readable, curve, said) {
   const canvas = Object.assign(document.createElement("canvas"), { width: 1920, height: 4000 });
   const pen = canvas.getContext("2d");
-  const right = curve ? 1130 : 1850;
-  let down = 60;
+  let [left, right, down] = [70, 1850, 60];
   const write = (words, size, weight = "") => {
-    let across = 70;
+    let across = left;
     for (const { text, look } of words) {
       pen.font = `${look?.fontStyle ?? ""} ${look?.fontWeight ?? weight} ${size}px system-ui, sans-serif`;
       const width = pen.measureText(text).width;
-      if (across + width > right && across > 70) [across, down] = [70, down + 1.4 * size];
+      if (across + width > right && across > left) [across, down] = [left, down + 1.4 * size];
       pen.fillStyle = look?.backgroundColor ?? "#fff";
       pen.fillRect(across - 3, down - 4, width + 6, 1.25 * size);
       pen.fillStyle = "#1c1c1c";
@@ -89,18 +88,36 @@ function slide(title, input, outputs, curve) {
   Object.assign(pen, { fillStyle: "#fff", textBaseline: "top" });
   pen.fillRect(0, 0, canvas.width, canvas.height);
   write(plain(title), 50, "bold");
+  const reads = [...readable.querySelectorAll("figcaption")].map((caption) => `${caption.textContent}.`);
+  write(plain("A neural encoder turns the input into numbers, and a decoder writes from those alone. The one vector has "
+    + `the same size for any input, and attention adds slots that it can look back at. ${reads.join(" ")}`), 26);
+  const top = (down += 20);
+  if (curve) right = 1130;
   write(plain("Input"), 30, "bold");
   write(plain(input), 32);
   for (const output of outputs.querySelectorAll("dl")) {
     down += 20;
     write(plain(output.querySelector("dt").textContent), 30, "bold");
     write(marked(output.querySelector(".written")), 32);
-    output.querySelectorAll(".missing").forEach((part) => write([...plain("Lost:"), ...marked(part)], 28));
+  }
+  for (const part of outputs.querySelectorAll(".missing")) {
+    down += 20;
+    write(plain(part.querySelector("b").textContent), 30, "bold");
+    write(marked(part), 32);
   }
   down += 20;
-  outputs.querySelectorAll(".key").forEach((part) => write([...plain("Marks:"), ...marked(part)], 26));
-  if (curve) pen.drawImage(curve, 1170, 200, 720, (720 * curve.height) / curve.width);
-  const cropped = Object.assign(document.createElement("canvas"), { width: 1920, height: Math.max(curve ? 620 : 0, down + 30) });
+  for (const key of outputs.querySelectorAll(".key")) {
+    write(marked(key).length ? [...plain("Marks:"), ...marked(key)] : plain(key.textContent), 26);
+  }
+  const bottom = down;
+  if (curve) {
+    [left, right, down] = [1190, 1880, top];
+    write(plain("Where it breaks"), 30, "bold");
+    write(plain(`Each model is fed only the first words of the input. ${said}`), 26);
+    pen.drawImage(curve, left, down, 690, (690 * curve.height) / curve.width);
+    down += (690 * curve.height) / curve.width;
+  }
+  const cropped = Object.assign(document.createElement("canvas"), { width: 1920, height: Math.max(bottom, down) + 30 });
   cropped.getContext("2d").drawImage(canvas, 0, 0);
   return cropped;
 }

@@ -1,9 +1,9 @@
-const [sentence, slider, count, notice, translations, memory, readable, breaks, curveCanvas] = [
-  "sentence", "words", "count", "notice", "translations", "memory", "readable", "break", "curve",
+const [sentence, slider, count, notice, translations, memory, readable, breaks, curveCanvas, said, link] = [
+  "sentence", "words", "count", "notice", "translations", "memory", "readable", "break", "curve", "said", "link",
 ].map((id) => document.getElementById(id));
 const tabs = [...document.querySelectorAll("nav button")];
 const [SLOW, GIVE_UP, PAUSE] = [3000, 30000, 350]; // milliseconds; PAUSE is after a key or a move of the slider
-let tab, shown, curve, timer;
+let tab, shown, curve, timer, answering;
 
 const pieces = () => sentence.value.match(tab.dataset.unit === "words" ? /\S+\s*/gu : /\S\s*/gu) ?? [];
 const fed = () => pieces().slice(0, slider.valueAsNumber).join("").trim();
@@ -37,20 +37,21 @@ async function showCurve() {
   breaks.hidden = !isWanted() || curve?.text !== text || !curve.words;
   if (isWanted() && curve?.text !== text) {
     const asked = (curve = { text });
-    Object.assign(asked, await ask("curve", text));
-    if (asked.error && isWanted()) say(`The curve is missing. ${asked.error}`);
+    asked.done = ask("curve", text).then((answer) => Object.assign(asked, answer));
   }
+  await curve?.done;
+  if (isWanted() && curve.error) say(`The curve is missing. ${curve.error}`);
   if (isWanted() && curve.words) {
     breaks.hidden = false;
+    said.textContent = curve.said;
     drawCurve(curveCanvas, curve, tab.dataset.unit, slider.valueAsNumber);
   }
 }
 
+const address = () => `#${new URLSearchParams({ task: tab.value, text: sentence.value.slice(0, 2000), words: slider.value })}`;
+
 // One request at a time: what was typed meanwhile is asked for next.
-async function update() {
-  const state = { task: tab.value, text: sentence.value.slice(0, 2000), words: slider.value };
-  history.replaceState(null, "", `#${new URLSearchParams(state)}`);
-  if (document.body.classList.contains("busy")) return;
+async function answer() {
   document.body.classList.add("busy");
   while (shown !== `${tab.value} ${fed()}`) {
     shown = `${tab.value} ${fed()}`;
@@ -59,7 +60,20 @@ async function update() {
     clearTimeout(slow);
   }
   document.body.classList.remove("busy");
-  showCurve();
+}
+
+async function update() {
+  history.replaceState(null, "", address());
+  link.value = location.href;
+  if (!document.body.classList.contains("busy")) answering = answer();
+  await answering;
+  await showCurve();
+}
+
+// Before a click replaces what was typed, so that Back returns to it.
+function keepInHistory() {
+  history.replaceState(null, "", address());
+  history.pushState(null, "", address());
 }
 
 function feed(words, delay = 0) {
@@ -96,20 +110,36 @@ sentence.onkeydown = (event) => {
 };
 for (const button of tabs) {
   button.onclick = () => {
+    keepInHistory();
     choose(button);
     feed(slider.value);
   };
 }
 for (const button of document.querySelectorAll(".examples button")) {
   button.onclick = () => {
+    keepInHistory();
     sentence.value = button.value;
     feed();
   };
 }
-document.getElementById("save").onclick = () => {
-  const title = "echo" in tab.dataset ? "Each model must repeat the input" : "Each model translates the input";
-  const href = slide(title, fed(), translations, breaks.hidden ? null : curveCanvas).toDataURL();
+document.getElementById("save").onclick = async () => {
+  // Until the answer and its curve are those of what is typed now.
+  for (let waitedFor; waitedFor !== address(); ) {
+    waitedFor = address();
+    await update();
+  }
+  if (memory.hidden) return; // there is no answer, and the notice says why
+  const task = document.querySelector("label[data-task]:not([hidden])").dataset.title;
+  const href = slide(task, fed(), translations, readable, breaks.hidden ? null : curveCanvas, said.textContent).toDataURL();
   Object.assign(document.createElement("a"), { href, download: "onevector.png" }).click();
+};
+document.getElementById("copy").onclick = async (event) => {
+  history.replaceState(null, "", address());
+  Object.assign(link, { value: location.href, hidden: false }).select();
+  // A page that a phone opens over the network has no clipboard, so the link is shown too.
+  const isCopied = await navigator.clipboard?.writeText(link.value).then(() => true, () => false);
+  event.target.textContent = isCopied ? "Copied" : "Copy it from below";
+  setTimeout(() => (event.target.textContent = "Copy the link"), SLOW);
 };
 window.onhashchange = openAddress;
 openAddress();

@@ -135,45 +135,63 @@ def names(results: Results) -> Section | None:
     )
 
 
+def summary_table(results: Results) -> Table:
+    """A row for each system. Bold marks a lead that is significant."""
+    buckets, names, rows = shown_buckets(results), list(results.systems), []
+    for (name, system), pair in zip(results.systems.items(), [None, *results.comparisons], strict=True):
+        scores = [number(part.bleu) for part in system.buckets[: len(buckets)]]
+        against = [number(pair.bleu.value), "yes" if pair.bleu.significant else "no"] if pair else ["–", "–"]
+        rows.append(
+            [
+                findings.label_of(name, results),
+                *scores,
+                number(system.bleu, 2),
+                number(system.retention.value, 2),
+                *against,
+            ]
+        )
+    rows.append(["Sentences", *(str(part.n) for part in [*buckets, results.first]), "", "", ""])
+    leads = enumerate(results.leaders[: len(buckets)] + results.leaders[-1:], 1)
+    bold = [(names.index(lead.system), column) for column, lead in leads if lead and lead.bleu.significant]
+    labels = [label.replace("-", "–") for label in findings.bucket_labels(results)]
+    header = [f"BLEU by {results.unit}", *labels, "All", "Retention", *["Minus first", "Significant"] * bool(names[1:])]
+    return Table(header, [row[: len(header)] for row in rows], bold=bold)
+
+
 def leaders(results: Results) -> Section | None:
     if not (results.comparisons and results.leaders):
         return None
-    buckets, names = shown_buckets(results), list(results.systems)
-    rows = [
-        [name, *(number(part.bleu) for part in [*system.buckets[: len(buckets)], system])]
-        for name, system in results.systems.items()
-    ]
-    bold, sentences = [], []
+    sentences, lines = [], []
     for among, found in (("", results.leaders), (" without attention", results.leaders_without_attention)):
-        if leads := found[: len(buckets)] + found[-1:]:
-            bold += [(names.index(lead.system), i) for i, lead in enumerate(leads, 1) if lead and lead.bleu.value]
-            rows += [
-                [f"Lead of the best{among}", *(number(lead.bleu.value if lead else None) for lead in leads)],
-                ["95% from", *(bounds(lead.bleu.ci if lead else None, 1)[0] for lead in leads)],
-                ["95% to", *(bounds(lead.bleu.ci if lead else None, 1)[1] for lead in leads)],
-            ]
-            clear = Counter(lead.system for lead in leads[:-1] if lead and lead.bleu.significant)
-            wins = [f"{name} has a significant lead in {count}" for name, count in clear.items()]
+        judged = {b.label: lead for b, lead in zip(results.first.buckets, found, strict=False) if lead and not b.thin}
+        clear = Counter(lead.system for lead in judged.values() if lead.bleu.significant)
+        wins = [f"{name} has a significant lead in {count}" for name, count in clear.items()]
+        if judged:
             sentences.append(
-                f"Of the {sum(map(bool, leads[:-1]))} buckets{f', among the systems{among}' if among else ''}, "
+                f"Of the {len(judged)} buckets with enough sentences{f', among the systems{among}' if among else ''}, "
                 f"{listed(wins) if wins else 'none has a significant leader'}."
             )
-    rows.append(["Sentences", *(str(part.n) for part in [*buckets, results.first])])
-    header = [f"BLEU by source {results.unit}", *(bucket.spelled for bucket in buckets), "All"]
+        lines += [
+            f"On {label}{among}, {lead.system} is {number(lead.bleu.value)} above {lead.runner_up} "
+            f"(95%: {span(lead.bleu.ci)})."
+            for label, lead in (judged | {"all sentences": found[-1]} if found else {}).items()
+            if lead
+        ]
     return Section(
         "Which system leads at each length?",
-        "Leaders are in bold. A lead is significant if its paired 95% interval is above zero. These are many tests, "
-        "with no correction: by chance alone, about one in twenty would pass. Each bucket has its own penalty for "
-        "short outputs, so buckets do not average to the overall score.",
-        " ".join(sentences),
-        Table(header, rows, bold=bold),
+        "A leader is in bold if the paired 95% interval of its lead over the next is above zero. These are many tests, "
+        "with no correction. The last two columns compare each system's overall BLEU with the first's. Each bucket has "
+        "its own penalty for short outputs, so buckets do not average to the overall score.",
+        " ".join(sentences) or "No bucket has enough sentences to name a leader.",
+        summary_table(results),
+        findings=lines,
     )
 
 
 def scores(results: Results) -> Section:
     def row(label: str, curve: Curve, known: Scores | None = None) -> list[str]:
         overall = [str(curve.n), number(curve.bleu, 2), *bounds(curve.ci), number(curve.floor, 2), number(curve.chrf)]
-        retention = [number(curve.retention.value, 2), *bounds(curve.retention.ci)]
+        retention = [number(curve.retention.value, 2), *bounds(curve.retention.ci, edge=1)]
         words = f"{number(known.bleu, 2)} (n={known.n})" if known else "–"
         return [label, *overall, number(curve.length_ratio, 2), *retention, words]
 

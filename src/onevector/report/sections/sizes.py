@@ -1,19 +1,19 @@
 """Quality against the size of the state: by design, by length, and by the width of the one vector."""
 
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from onevector.evaluation.differences import differing_keys, families
-from onevector.evaluation.results import BucketScores, Results, SystemScores
-from onevector.report.charts import Panel, draw_curves, draw_panels, log_axis
+from onevector.evaluation.results import Difference, Results, SystemScores
+from onevector.report.charts import Panel, draw_curves, draw_panels, label_ends, log_axis
 from onevector.report.descriptions import design_of, values_of
-from onevector.report.findings import shown_buckets
+from onevector.report.findings import caveats, shown_buckets
 from onevector.report.sections import Section
-from onevector.report.style import Style, grid, legend, nth_style
+from onevector.report.style import Style, grid, is_narrow, legend, nth_style
 from onevector.report.tables import Table
 from onevector.report.words import listed, number, span
 
@@ -39,14 +39,13 @@ def sizes(results: Results) -> Section | None:
     return Section(
         "What does a state of each size buy?",
         "BLEU, with 95% intervals, against the numbers that the decoder was given of a sentence, counted on the "
-        f"test set. The designs are {listed(dict.fromkeys(design_of(s)[0] for s in counted.values()))}. A line "
-        "joins the models of one design. A hollow mark is a further model of a size that its line already has. A "
-        "star marks a design that grows with the sentence.",
-        _conclusion(designs, f"{retention.long.label} {results.unit}"),
-        _table(designs, retention.short, retention.long),
+        "test set. A line joins the models of one design. A hollow mark is a further model of a size that its line "
+        "already has. A star marks a design that grows with the sentence.",
+        _conclusion(designs, results, f"{retention.long.label} {results.unit}"),
+        _table(designs, results),
         partial(_draw_sizes, designs, results.unit),
-        [*_rankings(designs), *_seed_gaps(counted)],
-        notes,
+        [*_rankings(designs, results), *_seed_gaps(counted)],
+        [*notes, *caveats(results)[-1:]],
     )
 
 
@@ -107,11 +106,14 @@ def _long(name: str, system: SystemScores) -> str:
     return f"{number(system.retention.long.bleu)} ({name})"
 
 
-def _conclusion(designs: dict[str, Systems], lengths: str) -> str:
+def _conclusion(designs: dict[str, Systems], results: Results, lengths: str) -> str:
     sizes = _by_size(designs)
     contested = [(size, own) for size, own in sizes if size and own[1:]]
     best = [f"{_long(*own[0])} with {size:,} numbers" for size, own in contested or sizes if size]
+    if tied := [f"{size:,}" for size, own in contested if not _lead(results, own[0][0], own[1][0]).significant]:
+        tied = [f"With {listed(tied)} numbers, the best is not clearly ahead of the next."]
     sentences = [f"On {lengths}, the best BLEU from a fixed state is {listed(best)}."] if best else []
+    sentences += tied
     if sizes[-1][0] is None:
         name, system = sizes[-1][1][0]
         numbers = f"{system.retention.long.readable:,.0f} numbers"
@@ -121,18 +123,32 @@ def _conclusion(designs: dict[str, Systems], lengths: str) -> str:
     return " ".join(sentences)
 
 
-def _rankings(designs: dict[str, Systems]) -> list[str]:
+def _lead(results: Results, first: str, second: str) -> Difference:
+    """On long sentences, of the better of the two."""
+    leads = (lead.bleu for lead in results.long_leads if {lead.system, lead.runner_up} == {first, second})
+    return next(leads, Difference(value=None, ci=None, significant=False))
+
+
+def _rankings(designs: dict[str, Systems], results: Results) -> list[str]:
     return [
-        f"{f'With {size:,} numbers' if size else 'With a state that grows'}, BLEU on long sentences is "
-        f"{listed(_long(*item) for item in own)}."
+        f"With {f'{size:,} numbers' if size else 'a state that grows'}, {first} leads {second} on long sentences by "
+        f"{number(lead.value, 2)} BLEU (paired 95%: {span(lead.ci, 2)})"
+        f"{', which may be chance' * (not lead.significant)}."
         for size, own in _by_size(designs)
-        if own[1:]
+        for first, second in pairwise(name for name, _ in own[:2])
+        if (lead := _lead(results, first, second))
     ]
 
 
 def _seed_gaps(systems: Systems) -> list[str]:
-    gaps = [np.ptp([c.retention.long.bleu or 0 for c in s.seeds.values()]) for s in systems.values() if s.seeds]
-    return [f"Seeds of one model differ by up to {max(gaps):.1f} BLEU on long sentences."] if gaps else []
+    gaps = {
+        name: np.ptp([c.retention.long.bleu or 0 for c in s.seeds.values()]) for name, s in systems.items() if s.seeds
+    }
+    return (
+        [f"On long sentences, the seeds of {listed(gaps)} differ by up to {max(gaps.values()):.1f} BLEU."]
+        if gaps
+        else []
+    )
 
 
 def _kept(systems: Systems) -> str:
@@ -148,24 +164,22 @@ def _kept(systems: Systems) -> str:
     return f"Retention is {listed(parts)}. It says how steep a curve is, and not which model is better."
 
 
-def _table(designs: dict[str, Systems], short: BucketScores, long: BucketScores) -> Table:
-    rows = [
-        [name, *design_of(system), str(size or "grows")]
-        + [
-            cell
-            for part in (system.retention.short, system.retention.long)
-            for cell in (number(part.readable, 0), number(part.bleu), span(part.ci))
-        ]
-        for size, own in _by_size(designs)
-        for name, system in own
-    ]
-    measures = [f"{what} on {part.label} (n={part.n})" for part in (short, long) for what in ("Numbers", "BLEU", "95%")]
-    return Table(["System", "Design", "Filled token by token", "Most numbers", *measures], rows, text_columns=3)
+def _table(designs: dict[str, Systems], results: Results) -> Table:
+    rows, retention = [], results.first.retention
+    for size, own in _by_size(designs):
+        for (name, system), (following, _) in zip(own, [*own[1:], ("", None)], strict=True):
+            lead, short, long = _lead(results, name, following), system.retention.short, system.retention.long
+            scores = [number(short.bleu), number(long.bleu), span(long.ci), number(lead.value, 2), span(lead.ci, 2)]
+            rows.append([name, *design_of(system), str(size or "grows"), str(len(system.seeds) or 1), *scores])
+    header = ["System", "Design", "Filled token by token", "Most numbers", "Seeds"]
+    header += [f"BLEU on {part.label} (n={part.n})" for part in (retention.short, retention.long)]
+    return Table([*header, "95%", "Lead over the next", "Paired 95%"], rows, text_columns=3)
 
 
 def _draw_sizes(designs: dict[str, Systems], unit: str, figure: Figure) -> None:
-    lines = {}
+    figure.set_figheight(1.5 * figure.get_figheight())
     for axes, length in zip(grid(figure, 2, sharex=True, sharey=True), ("short", "long"), strict=True):
+        ends = []
         for place, (design, own) in enumerate(designs.items()):
             style, systems = nth_style(place), list(own.values())
             if capacity(systems[0]) is None:
@@ -178,13 +192,15 @@ def _draw_sizes(designs: dict[str, Systems], unit: str, figure: Figure) -> None:
             for part in parts:
                 axes.vlines(part.readable, *part.ci, color=style["color"], linewidth=0.8)
             style |= {} if joined[1:] else {"linestyle": "none"}
-            (lines[design],) = axes.plot([part.readable for part in joined], [part.bleu for part in joined], **style)
+            axes.plot([part.readable for part in joined], [part.bleu for part in joined], **style)
+            name = design if len(own) > 1 or "(" not in design else next(iter(own))
+            ends.append(((joined[-1].readable, joined[-1].bleu), name, style["color"]))
         log_axis(axes.xaxis)
         axes.set(
             title=f"{length.capitalize()} sentences: {parts[0].label} {unit}", xlabel="Numbers kept", ylabel="BLEU"
         )
-    axes.set_ylim(bottom=0)
-    legend(figure, lines)
+        axes.set_ylim(0, 1.05 * max(s.retention.short.ci[1] for own in designs.values() for s in own.values()))  # type: ignore[index]
+        label_ends(axes, ends if length == "long" or is_narrow(figure) else [])
 
 
 def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) -> None:
@@ -204,7 +220,14 @@ def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) 
         if len(panels) == 1:
             legend(figure, dict(zip(styles, lines.values(), strict=False)))
         else:
-            axes.legend(lines.values(), styles, fontsize="x-small", ncols=2, loc="lower left", handlelength=1.5)
+            axes.legend(
+                [*lines.values()][: len(styles)],
+                styles,
+                fontsize="x-small",
+                ncols=2,
+                loc="lower left",
+                handlelength=1.5,
+            )
 
 
 def width(results: Results) -> Section | None:
