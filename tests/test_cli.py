@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import ATTENTION, COMMAND, ROOT, cli, refusal, write
+from support.scores import REFERENCES, spoil, summary
 
 import onevector
 from onevector.config import loading
@@ -93,7 +94,7 @@ def test_a_source_tree_runs_uninstalled_and_without_datasets_or_flask(tiny, fini
 import importlib.metadata, sys
 find = importlib.metadata.Distribution.from_name
 importlib.metadata.Distribution.from_name = lambda name: find("not-installed" if name == "onevector" else name)
-sys.modules.update(dict.fromkeys(["datasets", "flask", "waitress", "huggingface_hub"]))
+sys.modules.update(dict.fromkeys(["datasets", "flask", "waitress", "huggingface_hub", "transformers"]))
 from onevector.cli import main
 main()
 """
@@ -136,5 +137,13 @@ def test_misuse_of_the_python_api_is_explained(finished):
 def test_a_narrow_terminal_splits_the_table_and_breaks_no_word(finished, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "32")
     print_summary(Results.load(finished))
-    table = capsys.readouterr().out.partition("single-vector scores")[0].split()
-    assert {"1-10*", "11-20*", "21-30*", "all", "retention"} <= set(table) and table.count("single-vector") >= 2
+    table = capsys.readouterr().out.partition("Retention is")[0].split()
+    assert {"1-10*", "11-20*", "21-30*", "All", "Retention"} <= set(table) and table.count("single-vector") >= 2
+
+
+def test_thirteen_systems_get_one_table_and_a_few_lines_within_100_columns(capsys, monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    outputs = {f"a-system-named-{i}": [spoil(REFERENCES, lambda s, i=i: i * len(s.split()) / 900)] for i in range(13)}
+    print_summary(summary(**outputs))
+    shown = capsys.readouterr().out.splitlines()
+    assert max(map(len, shown)) <= 100 and len(shown) < 30 and sum(line.startswith("Sentences") for line in shown) == 1

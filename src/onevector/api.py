@@ -39,12 +39,11 @@ def run(
 
     settings = loading.load(loading.find(experiment), overrides)
 
-    from onevector.runs.stages import run_stage
+    from onevector.runs.stages import Options, run_stage
 
     retrain, only = ([names] if isinstance(names, str) else names for names in (retrain, only))
-    results = run_stage(
-        "run", settings, Path(out or loading.locate(experiment)[1]), overwrite, retrain, only, trust_code
-    )
+    folder = Path(out or loading.locate(experiment)[1])
+    results = run_stage("run", settings, folder, Options(overwrite, retrain, only, trust_code))
     return results.model_dump(mode="json") if results else {}
 
 

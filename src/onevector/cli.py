@@ -88,16 +88,14 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         overrides = list(arguments or [])
         name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
         experiment, out = loading.load(loading.find(name), overrides), out or loading.locate(name)[1]
-        asked = stage, experiment, out, overwrite, retrain or (), only or (), trust_code
+
+        from onevector.runs.dry_run import dry_run as estimate
+        from onevector.runs.stages import Options, run_stage
+
+        options = Options(overwrite, retrain or (), only or (), trust_code)
         if dry_run:
-            from onevector.runs.dry_run import dry_run as estimate
-
-            print(estimate(*asked))
-            return
-
-        from onevector.runs.stages import run_stage
-
-        if results := run_stage(*asked):
+            print(estimate(stage, experiment, out, options))
+        elif results := run_stage(stage, experiment, out, options):
             _close_with(results, out)
 
 

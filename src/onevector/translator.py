@@ -122,11 +122,8 @@ class Translator:
         """Says what the encoder cannot read, if anything."""
         if self.model.encoder.asks_for("text"):
             cut = int(self.is_cut(sentences).sum())
-            return (
-                f"Past the encoder's length limit, and so read only in part: {cut:,} of {len(sentences):,} sentences."
-                if cut
-                else None
-            )
+            said = f"Past the encoder's limit, and so read only in part: {cut:,} of {len(sentences):,} sentences."
+            return said if cut else None
         unknown = list(dict.fromkeys(self.tokenizer.source.unknown([tidy(sentence) for sentence in sentences])))
         if not unknown:
             return None
@@ -135,16 +132,13 @@ class Translator:
         return f"The model's vocabulary cannot represent {named}{more}. It reads such text as one unknown token."
 
     def is_cut(self, sentences: Sequence[str]) -> np.ndarray:
-        return np.array(self.model.encoder.is_cut(list(map(tidy, sentences))) if sentences else [], bool)
+        return np.array(self.model.encoder.is_cut(list(map(tidy, sentences))) if len(sentences) else [], bool)
 
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """The summary vectors, [sentences, summary_size]. A pretrained encoder's are as it publishes them."""
-        sentences, own_size = (
-            sentences if isinstance(sentences, str) else list(sentences),
-            self.model.encoder.vector_size,
-        )
+        own_size, batches = self.model.encoder.vector_size, list(self._in_batches(sentences))
         summaries = np.zeros((len(sentences), own_size or self.model.config.summary_size or 0), np.float32)
-        for rows, batch in self._in_batches(sentences):
+        for rows, batch in batches:
             with self._inference():
                 found = (self.model.encode if own_size else self.model.read)(*self._source(batch))
             summaries[rows] = found.summary.cpu().numpy()

@@ -7,10 +7,10 @@ from support.models import (
 )
 
 from onevector.config.schema import TrainConfig
-from onevector.data.batches import make_batch, with_sampled_softmax
+from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, PAD, START
 from onevector.training.datamodule import as_tensors
-from onevector.training.sampler import BucketBatchSampler, cut_batches
+from onevector.training.sampler import BucketBatchSampler, cut_batches, with_sampled_softmax
 
 SIZES = st.lists(st.tuples(st.integers(1, 70), st.integers(1, 70)), min_size=1, max_size=60)
 

@@ -3,7 +3,6 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
 from support import prepared, stage, write, write_pairs
 
@@ -38,7 +37,7 @@ def test_the_generated_language_reorders_agrees_and_reaches_60_words():
 def test_held_out_splits_are_even_and_share_no_source_with_training():
     write_pairs("corpus/train", PAIRS + [(source.upper(), "another " + target) for source, target in PAIRS])
     data = prepared("corpus", **SMALL)
-    assert Counter((data.lengths("test") - 1) // 20) == {0: 10, 1: 10, 2: 10}
+    assert Counter((len(source.split()) - 1) // 20 for source, _ in data.sentences("test")) == {0: 10, 1: 10, 2: 10}
     test, validation = ({source.lower() for source, _ in data.sentences(name)} for name in ("test", "validation"))
     training = {source.lower() for source, _ in training_pairs(data)}
     assert (len(test), len(validation)) == (30, 12)
@@ -144,7 +143,7 @@ def test_chinese_is_measured_in_characters():
     rng = random.Random(0)
     sources = ["".join(rng.choices("猫狗鱼鸟看吃大小", k=rng.randint(8, 20))) for _ in range(100)]
     data = prepared(write("a.tsv", "".join(f"{s}\t{'word ' * len(s)}\n" for s in sources)), source_lang="zh")
-    assert data.unit == "characters" and np.all(data.lengths("test") >= 8)
+    assert data.unit == "characters" and data.manifest["splits"]["test"]["shortest"] >= 8
 
 
 @pytest.mark.parametrize("kind", ["words", "sentencepiece"])

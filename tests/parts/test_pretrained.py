@@ -77,7 +77,7 @@ def test_attention_reads_its_tokens_and_the_map_and_the_page_show_them(tiny, pub
     assert "".join(seen.source) == " [CLS] query : the old dogs follow one cat [SEP]" and "s" in seen.source
     assert seen.weights.shape[1] == 11 and seen.weights.sum(1) == pytest.approx(1)
     assert results.first.readable == pytest.approx(10 + 16 * results.first.tokens)
-    assert Path("run/report.html").read_text().count('class="example"') == 2 * 3  # each has its own source row
+    assert Path("run/report.html").read_text().count('class="example"') == 2 * 4  # each has its own source row
     shown = open_tasks(Path("run"), False)["run"].outputs(SENTENCES[0])["a"]
     assert [block["rows"] for block in shown.readable] == [1, 11]
 

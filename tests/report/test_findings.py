@@ -15,6 +15,7 @@ from onevector.report.descriptions import descriptions
 from onevector.report.findings import advice, conclusion, diagnosis, findings
 from onevector.report.page import sections
 from onevector.report.style import make_figure, styling
+from onevector.report.words import span
 
 BASE = {"model.width": 8, "model.position_prior": True, "train.steps": 100}
 FADING = spoil(REFERENCES, lambda line: len(line.split()) / 100)
@@ -58,7 +59,8 @@ def test_sizes_are_ranked_by_quality_at_each_size_with_a_line_for_each_design():
     assert f"{results.systems['narrow-16'].retention.long.bleu:.1f} (narrow-16) with 64 numbers" in found.conclusion
     with styling(None):
         figure = make_figure(found.draw)
-    assert len(figure.legends[0].texts) == 4 and [axes.get_xscale() for axes in figure.axes] == ["log"] * 2
+    assert len(figure.axes[1].texts) == 4 and not figure.legends
+    assert [axes.get_xscale() for axes in figure.axes] == ["log"] * 2
     drawn = [(list(line.get_xdata()), list(line.get_ydata())) for line in figure.axes[1].lines]
     assert ([16, 64], [results.systems[name].retention.long.bleu for name in ("means-2", "means-8")]) in drawn
 
@@ -127,8 +129,10 @@ def test_systems_without_attention_are_ranked_among_themselves():
         builder.add(name, [spoil(REFERENCES, lambda _, wrong=wrong: wrong)]).sizes = np.full((1, 400, 3), slots)
     found = section(summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60])), "leaders")
     assert "without attention, better has a significant lead in 3" in found.conclusion
-    label, low, high = (row[0 if i == 0 else -1] for i, row in enumerate(found.table.rows[6:9]))
-    assert label == "Lead of the best without attention" and 20 < float(low) < float(high) < 40
+    low, high = re.fullmatch(
+        r"On all sentences without attention, better .*95%: (.*) to (.*)\).", found.findings[-1]
+    ).groups()
+    assert 20 < float(low) < float(high) < 40
 
 
 def test_the_width_figure_joins_only_models_that_differ_in_width_alone():
@@ -225,3 +229,35 @@ def test_each_model_is_described_with_every_difference():
     first, second, third = descriptions(results).values()
     assert first == "An LSTM encoder of width 8. Its decoder reads only the one vector." and "given as text" in third
     assert all(part in second for part in ("An LSTM encoder", "dot attention", "a position prior", "train.steps: 5"))
+
+
+def test_designs_of_one_size_get_a_paired_test_and_second_seeds_are_named():
+    builder = CountsBuilder(SOURCES, [REFERENCES], "words", "13a")
+    for name, wrong, seeds in (("good", 0.1, [1, 2]), ("twin", 0.1, [1]), ("poor", 0.3, [1])):
+        system = builder.add(name, [spoil(REFERENCES, lambda _, wrong=wrong: wrong)] * len(seeds), seeds=seeds)
+        system.sizes = np.tile([9, 4, 32], (len(seeds), 400, 1))
+    results = trained(summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60])))
+    for system in results.systems.values():
+        system.attention, system.most_slots = "dot", 4
+        system.settings |= {"model.summary_size": 0, "model.memory.name": "fixed"}
+    found = section(results, "sizes")
+    tie, lead, _ = (row[-2:] for row in found.table.rows)
+    assert tie == ["0.00", "0.00 to 0.00"] and 10 < float(lead[1].split()[0]) < float(lead[0])
+    assert "not clearly ahead" in found.conclusion and "which may be chance" in found.findings[0]
+    assert "The scores of good are means over seeds, and the others have one seed" in found.notes[-1]
+
+
+def test_the_table_of_leaders_and_its_sentence_follow_one_rule_for_thin_buckets():
+    builder = CountsBuilder(SOURCES, [REFERENCES], "words", "13a")
+    for name, outputs in (("a", FADING), ("b", REFERENCES)):
+        builder.add(name, [outputs])
+    results = summarise(builder.counts, ScoreConfig(buckets=[20, 21, 60]))
+    found = section(results, "leaders")
+    assert found.table.header[2] == "21*" and found.table.bold == [(1, 1), (1, 3), (1, 4)]
+    assert found.conclusion == "Of the 2 buckets with enough sentences, b has a significant lead in 2."
+    assert [row[0] for row in found.table.rows] == ["a", "b", "Sentences"] and found.table.rows[1][-1] == "yes"
+
+
+def test_an_interval_that_excludes_its_edge_never_prints_as_reaching_it():
+    assert [span([-0.07, -0.003], 2), span([-0.07, 0.003], 2)] == ["-0.070 to -0.003", "-0.07 to 0.00"]
+    assert span([0.9, 0.998], 2, edge=1) == "0.900 to 0.998"

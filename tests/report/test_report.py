@@ -17,13 +17,18 @@ from onevector.report.findings import caveats
 from onevector.report.page import drawings, sections
 from onevector.runs.report import redraw
 
-pytestmark = pytest.mark.figures
 ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%", "[ours]"]
 ODD_SENTENCE = '</dd><img src="x" onerror="alert(1)"> & more'
 
 
 def uri(folder):
     return Path(folder, "report.html").resolve().as_uri()
+
+
+def unfolded(page):
+    for fold in page.locator(".fold > summary").all():
+        fold.click()
+    return page
 
 
 @pytest.fixture
@@ -33,6 +38,7 @@ def odd_report():
     return Path("odd")
 
 
+@pytest.mark.figures
 def test_odd_names_stay_text_in_plots_and_tables(odd_report):
     drawn = list(xml.etree.ElementTree.parse(odd_report / "figures/bleu-by-length.svg").getroot().itertext())
     assert set(ODD_NAMES) < set(drawn)
@@ -46,7 +52,7 @@ def test_odd_names_stay_text_in_plots_and_tables(odd_report):
 
 
 def test_odd_names_and_sentences_stay_text_on_the_page(odd_report, visit):
-    text = visit(uri(odd_report)).inner_text("body")
+    text = unfolded(visit(uri(odd_report))).inner_text("body")
     assert all(odd in text for odd in [*ODD_NAMES, ODD_SENTENCE])
 
 
@@ -75,7 +81,7 @@ def test_own_examples_replace_corpus_text(tiny, run_copy):
     assert "reference</dt>" in (run_copy / "report.html").read_text()
     onevector.run(tiny, {"evaluate.examples": ["a <i> of my own"]}, out=run_copy)
     page = (run_copy / "report.html").read_text()
-    assert "reference</dt>" not in page and page.count('class="example"') == 1 and "<i>" not in page
+    assert "reference</dt>" not in page and page.count('class="example"') == 2 and "<i>" not in page
 
 
 def test_an_empty_bucket_is_a_gap_in_the_line():
@@ -113,6 +119,7 @@ def test_the_width_caption_follows_the_numbers(wide_reach, verdict):
     assert verdict in sections(results)["width"].conclusion
 
 
+@pytest.mark.figures
 def test_redrawing_gives_the_same_files(run_copy):
     def drawn():
         return {path: path.read_bytes() for name in drawings() if (path := run_copy / name).exists()}
@@ -130,6 +137,7 @@ def test_rebucketing_keeps_all_but_the_buckets(run_copy):
     assert redraw(run_copy, {"buckets": before.settings.buckets}) == before
 
 
+@pytest.mark.figures
 def test_a_single_empty_translation_still_draws():
     assert score([""], ["word"], {"out": "out"}, a=[""])["systems"]["a"]["bleu"] == 0
     assert "no retention" in Path("out/report.html").read_text()
@@ -163,7 +171,7 @@ def test_a_long_example_keeps_its_source_in_view_and_answers_every_key(width, ru
     page.evaluate("window.scrollBy(0, 500)")
     page.keyboard.press("Shift+Tab")
     page.evaluate("new Promise(requestAnimationFrame)")
-    assert page.locator(".asking").bounding_box()["y"] >= page.locator(".pinned").evaluate(
+    assert page.locator(".asking").bounding_box()["y"] >= page.locator(".pinned").first.evaluate(
         "e => e.getBoundingClientRect().bottom"
     )
     assert after("Home") == 0 and after("ArrowRight") == 1
@@ -178,7 +186,8 @@ def test_the_page_opens_with_its_answer_explains_its_terms_and_links_its_files(f
         assert page.locator(link).count() == 1 if link.startswith("#") else (finished / link).is_file()
     linked = set(re.findall(r'href="((?:figures|tables)/.*?)"', page.content()))
     assert linked == {path.relative_to(finished).as_posix() for path in finished.glob("*/*.*")}
-    assert page.locator("section:has(h2) > .finding").count() == page.locator("nav li").count() - 4
+    assert [page.locator(f"{part}:visible").count() for part in (".finding", "img", ".example")] == [1, 1, 1]
+    assert page.locator(".fold").count() <= 5 < unfolded(page).locator(".finding:visible").count()
     for term in ("BLEU", "chrF", "Retention", "Token", "Seed", "The generated language"):
         first = page.locator("section").filter(has_text=re.compile(term, re.I)).first
         assert first.locator("dfn").filter(has_text=term).count(), term
@@ -188,6 +197,6 @@ def test_on_a_phone_charts_are_legible_and_names_stay_in_view(finished, visit):
     page = visit(uri(finished))
     image = page.locator("img").first
     assert 8 * 4 / 3 * image.evaluate("e => e.clientWidth / e.naturalWidth") >= 11  # its text, in pixels
-    table = page.locator("#scores .scroll")
+    table = unfolded(page).locator("#scores .scroll")
     assert table.evaluate("e => (e.scrollLeft = 999, e.scrollLeft)") > 100
     assert table.locator("tbody th").first.bounding_box()["x"] >= 0

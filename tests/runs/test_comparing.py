@@ -23,6 +23,7 @@ from onevector.data.sources.generated import generate
 from onevector.runs.dry_run import dry_run
 from onevector.runs.export import export
 from onevector.runs.report import report
+from onevector.runs.stages import Options
 
 
 def test_a_dry_run_gives_sizes_and_times_and_writes_no_run(tiny, finished):
@@ -36,7 +37,7 @@ def test_a_dry_run_gives_sizes_and_times_and_writes_no_run(tiny, finished):
 
 
 def test_a_dry_run_counts_nothing_for_finished_models(tiny, run_copy):
-    shown = dry_run("run", loading.load(tiny, ["models={attention: {attention: dot}}"]), run_copy, False, ())
+    shown = dry_run("run", loading.load(tiny, ["models={attention: {attention: dot}}"]), run_copy, Options())
     assert "done" in shown and "Expected total: 0 s" in shown
 
 

@@ -1,4 +1,5 @@
 import codecs
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from onevector import OnevectorError
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.results import buckets_of
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
-from onevector.report.findings import caveats, findings
+from onevector.report.findings import caveats, conclusion, findings
 
 
 def assert_buckets_equal_sacrebleu(system, sources, references, outputs, *more):
@@ -142,7 +143,8 @@ def test_retention_the_paired_test_and_their_findings():
     assert retention.value == pytest.approx(buckets[2].bleu / buckets[0].bleu)
     assert results.comparisons[0].retention.significant and results.comparisons[0].retention.ci[0] > 0
     said = findings(results)
-    assert ["no clear loss" in line for line in said[:2]] == [False, True] and "too weak to judge" in said[2]
+    assert re.search(r"On the long ones, steady keeps at least [89]\d% of", conclusion(results))
+    assert "too weak to judge" in said[2]
     assert "retention is higher for steady than for fading" in said[3]
 
 
@@ -320,12 +322,11 @@ def test_a_wide_interval_means_too_little_data():
     assert findings(results)[0].endswith("(95%: 0.42 to 1.08): too little data to tell.")
 
 
-@pytest.mark.parametrize(("sizes", "even"), [((159, 166, 6), False), ((50, 50, 50), True)])
-def test_drawn_evenly_is_said_only_of_even_buckets(sizes, even):
-    sources = [length * "w " for length, size in zip((5, 25, 45), sizes, strict=True) for _ in range(size)]
-    results = summary((), sources, REFERENCES[: len(sources)], a=[REFERENCES[: len(sources)]])
+def test_a_test_set_with_quotas_is_said_to_have_them():
+    results = summary(a=[REFERENCES])
+    assert "quota" not in " ".join(caveats(results))
     results.equal_buckets = True
-    assert ("drawn evenly" in " ".join(caveats(results))) == even
+    assert "quota" in " ".join(caveats(results))
 
 
 def test_each_bucket_has_a_paired_interval_and_a_leader():

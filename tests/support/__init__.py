@@ -11,7 +11,7 @@ from onevector.data.prepare import prepare
 from onevector.data.sources.files import open_files
 from onevector.parts.build import build_model
 from onevector.parts.lookup import Component
-from onevector.runs.stages import run_stage
+from onevector.runs.stages import Options, run_stage
 from support.forked import cli as cli
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +40,7 @@ def refusal(process):
 
 
 def stage(name, config, *overrides, out="run", overwrite=False, retrain=()):
-    return run_stage(name, loading.load(Path(config), overrides), Path(out), overwrite, retrain)
+    return run_stage(name, loading.load(Path(config), overrides), Path(out), Options(overwrite, retrain))
 
 
 def write(path, content):

@@ -142,6 +142,8 @@ class SeesAhead(LSTMDecoder):
 
 
 class ForgetsItsState(LSTMDecoder):
+    forward = LSTMDecoder.forward  # or training would follow this `step` too
+
     def step(self, tokens, steps, source, state):
         return super().step(tokens, steps, source, state)[0], state
 

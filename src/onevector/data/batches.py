@@ -49,18 +49,3 @@ def make_batch(split: Split, rows: np.ndarray, rank: int = 0, world: int = 1) ->
     positions = np.flatnonzero(target[: len(mine)] != PAD)
     step_tokens = int(split.index["target"][rows].sum()) + len(rows)
     return Batch(source, decoder_input, positions, target.ravel()[positions], step_tokens, text=text)
-
-
-def with_sampled_softmax(
-    batch: Batch[np.ndarray], step_labels: np.ndarray, vocabulary: int, negatives: int, rng: np.random.Generator
-) -> Batch[np.ndarray]:
-    """Score only the step's own target ids and a sample of the rest, weighted to stand for all of them."""
-    present = np.unique(step_labels)
-    absent = np.setdiff1d(np.arange(vocabulary), present, assume_unique=True)
-    if len(absent) <= negatives:
-        return batch
-    candidates = np.concatenate([present, rng.choice(absent, negatives, replace=False)])
-    log_weights = np.zeros(len(candidates), np.float32)
-    log_weights[len(present) :] = np.log(len(absent) / negatives)
-    labels = np.searchsorted(present, batch.labels)
-    return batch._replace(labels=labels, candidates=candidates, log_weights=log_weights)

@@ -1,7 +1,7 @@
 """Checks on what was read, from any source: is it sentences, in the declared languages, that belong together?"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from unicodedata import normalize
 
@@ -21,6 +21,7 @@ _TO_KEEP = "data.files and data.columns pick the text. If it is as you want it, 
 # What databases and spreadsheets write in place of a missing value. The second kind might also be a word.
 _PLACEHOLDER = re.compile(r"__\w+__|\\N|#(N/A|[A-Z/0]+[!?])|[<\[(](null|n/?a|none|empty|missing)[>\])]", re.I)
 _MAY_BE_PLACEHOLDER = {"null", "nan", "none", "nil", "n/a", "na", "undefined", "-", "--"}
+_OVER_A_WORD = re.compile(r"\S\s+\S|[.!?。]|[^\0-\u2e7f]{3}")
 
 Lines = Sequence[tuple[int, str]]  # with their numbers
 
@@ -46,15 +47,9 @@ def checked(rows: Iterator[Row], places: Sequence[str], data: DataConfig, notes:
 
 
 def _cleaned(text: str, other_side: str) -> str:
-    if len(text) < 30 and (
-        _PLACEHOLDER.fullmatch(text.strip())
-        or (
-            text.strip().lower() in _MAY_BE_PLACEHOLDER
-            and re.search(r"\w\s|[.!?。]|[^\0-\u2e7f]{3}", other_side.strip())
-        )
-    ):
-        return ""
-    return normalize("NFC", text)
+    bare = text.strip().lower()
+    is_missing = _PLACEHOLDER.fullmatch(bare) or (bare in _MAY_BE_PLACEHOLDER and _OVER_A_WORD.search(other_side))
+    return "" if is_missing else normalize("NFC", text)
 
 
 def _quoted(place: str, line: tuple[int, str]) -> str:
@@ -93,41 +88,22 @@ def is_code(text: str) -> bool:
     return bool(re.fullmatch(r"[\W\d_]*|(?=[!-~]*$).*(\d|://).*|CC[- ]BY.*", text.strip()))
 
 
-def lengths_track(lengths: Sequence[tuple[int, int]]) -> bool:
+def lengths_track(pairs: Sequence[Pair]) -> bool:
     """Long sentences have long translations. Too few pairs, or pairs of nearly one length, say nothing against it."""
-    logs = np.log([pair for pair in lengths if all(pair)] or [(1, 1)]).T
+    logs = np.log([(len(source), len(target)) for source, target in pairs if source and target] or [(1, 1)]).T
     return logs.shape[1] < _FEWEST or logs.std(axis=1).min() <= 0.2 or np.corrcoef(logs)[0, 1] >= _LOWEST_CORRELATION
 
 
-class AlignmentCheck:
-    """A block of pairs whose lengths do not track has probably slipped."""
-
-    def __init__(self, name: str, may_be_equal: bool = False):
-        self._name, self._may_be_equal = name, may_be_equal
-        self._block: list[tuple[int, int]] = []
-        self._seen = self._copies = 0
-        self._first_suspect: int | None = None
-
-    def add(self, pair: Pair) -> None:
-        self._block.append((len(pair[0]), len(pair[1])))
-        self._seen += 1
-        self._copies += pair[0] == pair[1]
-        if len(self._block) == _BLOCK:
-            self._close_block()
-
-    def _close_block(self) -> None:
-        if self._first_suspect is None and not lengths_track(self._block):
-            self._first_suspect = self._seen - len(self._block) + 1
-        self._block = []
-
-    def warnings(self) -> list[str]:
-        self._close_block()
-        found = []
-        if self._first_suspect:
-            found.append(
-                f"{self._name} may be misaligned: from about pair {self._first_suspect:,}, the lengths of "
-                "its two sides are unrelated. Look for a missing or extra line near there."
+def watched(pairs: Iterable[Pair], name: str, may_be_equal: bool, warnings: list[str]) -> Iterator[Pair]:
+    """The same pairs. A block of them whose lengths do not track has probably slipped, which earns a warning."""
+    rest, seen, copies, has_slipped = iter(pairs), 0, 0, False
+    while block := list(islice(rest, _BLOCK)):
+        if not has_slipped and (has_slipped := not lengths_track(block)):
+            warnings.append(
+                f"{name} may be misaligned: from about pair {seen + 1:,}, the lengths of its two sides are unrelated. "
+                "Look for a missing or extra line near there."
             )
-        if self._copies > self._seen / 2 and not self._may_be_equal:
-            found.append(f"{self._name}: most pairs have the same text on both sides. Check the files.")
-        return found
+        seen, copies = seen + len(block), copies + sum(source == target for source, target in block)
+        yield from block
+    if copies > seen / 2 and not may_be_equal:
+        warnings.append(f"{name}: most pairs have the same text on both sides. Check the files.")

@@ -13,12 +13,11 @@ from typing import IO, Any
 import numpy as np
 
 from onevector.config.schema import DataConfig, LengthUnit
-from onevector.data.checks import SAMPLE, AlignmentCheck
-from onevector.data.joins import joined_rows
+from onevector.data.checks import SAMPLE, watched
 from onevector.data.languages import default_unit, length_of
 from onevector.data.prepared import FORMAT, INDEX, MANIFEST, ODD_SOURCES, SOURCE_KEYS, EncodedPair, write_tokens
 from onevector.data.sources.corpus import Stream
-from onevector.data.splits import HeldOutSelector, source_key
+from onevector.data.splits import HeldOutSelector, joined_rows, source_key
 from onevector.data.tokenizer import MARKS, UNKNOWN, UNKNOWN_TEXT, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback
@@ -29,24 +28,24 @@ MAX_TOKENS = 1024  # on either side of a training pair
 _HELD_OUT = ("test", "validation")
 _TOKENIZER_PAIRS = 200_000
 _CHUNK = 5000
+_OF_READING = {"path", "cache", "files", "columns", "hub_config", "check", "revision", "max_unpacked_gb"}
 _TOO_LONG = f"over {MAX_SENTENCE:,} characters or {MAX_TOKENS:,} tokens"
 
 
 def read_predefined(stream: Stream, if_empty: str, echo: bool) -> tuple[list[Pair], list[str]]:
     """Held-out pairs, which no filter touches, and any warnings about them."""
-    pairs, check = [], AlignmentCheck(stream.origin, may_be_equal=echo)
-    for number, (source, target) in enumerate(stream.pairs, 1):
+    pairs, warnings = [], stream.notes.warnings
+    for number, (source, target) in enumerate(watched(stream.pairs, stream.origin, echo, warnings), 1):
         if max(len(source), len(target)) > MAX_SENTENCE:
             raise OnevectorError(
                 f"{stream.origin}, pair {number}: longer than the limit of {MAX_SENTENCE:,} "
                 "characters. Split or remove it; onevector never drops held-out sentences itself."
             )
         pairs.append((tidy(source), tidy(target)))
-        check.add(pairs[-1])
     if not any(all(pair) for pair in pairs):
         raise OnevectorError(f"{stream.origin} holds no sentence pair. Fix it, or {if_empty}.")
     dropped = [f"{stream.origin}: {count:,} rows left out as {why}." for why, count in stream.notes.dropped.items()]
-    return pairs, stream.notes.warnings + dropped + check.warnings()
+    return pairs, warnings + dropped
 
 
 class Encoding:
@@ -61,7 +60,6 @@ class Encoding:
         self.usual_ratio = 1.0
 
     def run(self, streams: dict[str, Stream], tokenizer: Tokenizer | None, reading: dict[str, Any]) -> None:
-        learned = not tokenizer
         pairs = islice(streams["train"].pairs, self.data.max_pairs)
         first = list(islice(pairs, SAMPLE))
         self.unit = self.data.length_unit or default_unit([source[:1000] for source, _ in first])
@@ -90,7 +88,7 @@ class Encoding:
         self._require_pairs(len(index), count)
 
         held_out |= selected
-        self._warn_of_rare_characters(held_out["test"], tokenizer, learned)
+        self._warn_of_rare_characters(held_out["test"], tokenizer)
         tokenizer.save(self.folder)
         write_tokens(self.folder, "validation", [self._encode(held_out["validation"], tokenizer)], tokenizer)
         lengths = {"train": index["length"]}
@@ -100,22 +98,13 @@ class Encoding:
         manifest = {
             "format": FORMAT,
             "corpus": Path(self.data.path).name,
-            "settings": self.data.model_dump(
-                mode="json",
-                exclude={"path", "cache", "files", "columns", "hub_config", "check", "revision", "max_unpacked_gb"},
-            ),
+            "settings": self.data.model_dump(mode="json", exclude=_OF_READING),
             "reading": reading,
             "columns": list(dict.fromkeys(text for stream in streams.values() for text in stream.notes.columns)),
             "unit": self.unit,
             "tokenizer": tokenizer.kind,
             "carved": list(selected),
-            "splits": {
-                split: {
-                    "origin": streams[split].origin if split in streams else "held out from train",
-                    **_summary(values),
-                }
-                for split, values in lengths.items()
-            },
+            "splits": {split: _summary(own, streams.get(split)) for split, own in lengths.items()},
             "joins": self.joins,
             "dropped": dict(+self.dropped),
             "warnings": self.warnings,
@@ -124,12 +113,11 @@ class Encoding:
         write_json(self.folder / MANIFEST, manifest)
 
     def _spool(self, stream: Stream, spool: IO[str], selector: HeldOutSelector, tested: set[int]) -> int:
-        count, check = 0, AlignmentCheck(stream.origin, may_be_equal=self.is_echo)
-        for number, (source, target) in enumerate(stream.pairs):
+        count, pairs = 0, watched(stream.pairs, stream.origin, self.is_echo, stream.notes.warnings)
+        for number, (source, target) in enumerate(pairs):
             target = source if self.is_echo else target
             if number % _CHUNK == 0:
                 self.progress(number, None, f"reading, {number:,} pairs")
-            check.add((source, target))
             if max(len(source), len(target)) > MAX_SENTENCE:
                 self.dropped[_TOO_LONG] += 1
             elif not all(pair := (tidy(source), tidy(target))):
@@ -140,7 +128,7 @@ class Encoding:
                 selector.offer(pair, length_of(pair[0], self.unit))
                 spool.write(f"{pair[0]}\t{pair[1]}\n")
                 count += 1
-        self.warnings += stream.notes.warnings + check.warnings()
+        self.warnings += stream.notes.warnings
         self.dropped += stream.notes.dropped
         return count
 
@@ -179,15 +167,14 @@ class Encoding:
             self.progress(done, count, "encoding")
         self.dropped["a source that is held out"] = count - done
 
-    def _warn_of_rare_characters(self, test: list[Pair], tokenizer: Tokenizer, learned: bool) -> None:
+    def _warn_of_rare_characters(self, test: list[Pair], tokenizer: Tokenizer) -> None:
         if self.rare:
             affected = sum(UNKNOWN in ids for ids in tokenizer.target.encode([reference for _, reference in test]))
             named = " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c, _ in self.rare.most_common(10))
-            remedy = " To keep them, set data.tokenizer.byte_fallback=true, with a size above 1,024." if learned else ""
             self.warnings.append(
                 f"The vocabulary lacks {len(self.rare):,} rare characters of the training text, such as {named}. They "
                 f"become {UNKNOWN_TEXT} in {self.rare.total():,} places, and in {affected:,} of {len(test):,} test "
-                f"references.{remedy}"
+                f"references. A new vocabulary keeps them with data.tokenizer.byte_fallback=true."
             )
 
     def _usual_ratio(self, pairs: list[Pair], tokenizer: Tokenizer) -> float:
@@ -218,10 +205,6 @@ class Encoding:
             )
 
 
-def _summary(lengths: np.ndarray) -> dict[str, Any]:
-    return {
-        "pairs": len(lengths),
-        "shortest": int(lengths.min()),
-        "median": int(np.median(lengths)),
-        "longest": int(lengths.max()),
-    }
+def _summary(lengths: np.ndarray, stream: Stream | None) -> dict[str, Any]:
+    sizes = {"shortest": int(lengths.min()), "median": int(np.median(lengths)), "longest": int(lengths.max())}
+    return {"origin": stream.origin if stream else "held out from train", "pairs": len(lengths)} | sizes

@@ -106,39 +106,29 @@ def language_in(lines: Sequence[str]) -> str | None:
 
 def other_language(lines: Sequence[str], declared: str) -> str | None:
     """What the text looks like, if it is clearly not in the declared language."""
-    code, found, script = (
-        _base(declared),
-        language_in(lines),
-        getattr((own := _language(declared)) and own.maximize(), "script", None),
-    )
+    code, found, language = _base(declared), language_in(lines), _language(declared)
     with suppress(regex.error):  # a script that Unicode does not know
-        if _share_of(str(script), lines) <= 0.1 and found != code:
+        if language and _share_of(str(language.maximize().script), lines) <= 0.1 and found != code:
             return None if code in _SEVERAL_SCRIPTS else display_name(found) if found else "another script"
     # Close languages are often confused, so the declared one must win almost no line.
     is_known = code in map(_base, _identifier().nb_classes)
-    return (
-        display_name(found) if found and is_known and list(map(_guess, lines)).count(code) < len(lines) / 20 else None
-    )
+    wins = list(map(_guess, lines)).count(code)
+    return display_name(found) if found and is_known and wins < len(lines) / 20 else None
 
 
 def fit(lines: Sequence[str], language: str) -> int:
     """1 if the text is clearly in that language, -1 if it clearly is not, and else 0."""
     if not is_language(language) or not (lines := [line[:1000] for line in lines if line.strip()]):
         return 0
-    return (
-        -1
-        if other_language(lines, language)
-        else int(len(text := "\n".join(lines)) > 30 and _guess(text) == _base(language))
-    )
+    is_clear = len(text := "\n".join(lines)) > 30 and _guess(text) == _base(language)
+    return -1 if other_language(lines, language) else int(is_clear)
 
 
 def foreign_language(sentence: str, declared: str) -> str | None:
     """What one sentence looks like, if it is far likelier in another language."""
-    ranked = _identifier().rank(sentence.lower())
+    (best, score), *_ = ranked = [each for each in _identifier().rank(sentence) if len(each[0]) == 2]
     own = max((score for code, score in ranked if _base(code) == _base(declared)), default=math.inf)
-    return (
-        display_name(ranked[0][0]) if ranked[0][1] > own + _FAR_LIKELIER and ranked[0][0] not in _NO_EVIDENCE else None
-    )
+    return display_name(best) if score > own + _FAR_LIKELIER and best not in _NO_EVIDENCE else None
 
 
 def length_of(sentence: str, unit: LengthUnit) -> int:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onevector.config.schema import LengthUnit
-from onevector.data.languages import default_bleu_tokenizer, length_of
+from onevector.data.languages import default_bleu_tokenizer
 from onevector.data.splits import source_key
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
@@ -44,10 +45,11 @@ def write_tokens(folder: Path, split: str, chunks: Iterable[list[EncodedPair]], 
             start += len(ids)
 
 
+@dataclass
 class Split:
-    def __init__(self, index: np.ndarray, tokens: np.ndarray):
-        self.index, self.tokens = index, tokens
-        self.text: Callable[[np.ndarray], Any] | None = None  # gives the `Text` of rows, for an encoder that reads it
+    index: np.ndarray
+    tokens: np.ndarray
+    text: Callable[[np.ndarray], Any] | None = None  # gives the `Text` of rows, for an encoder that reads it
 
     def __len__(self) -> int:
         return len(self.index)
@@ -123,7 +125,3 @@ class Prepared:
 
     def bleu_tokenizer(self, name: str) -> str:
         return default_bleu_tokenizer([reference for _, reference in self.sentences(name)])
-
-    def lengths(self, name: str) -> np.ndarray:
-        """The source lengths of the validation or test split."""
-        return np.array([length_of(source, self.unit) for source, _ in self.sentences(name)])

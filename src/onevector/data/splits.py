@@ -1,13 +1,14 @@
-"""Validation and test splits, held out from training text by a hash of the source."""
+"""Which pairs are held out from training, by a hash of the source, and which are joined into longer ones."""
 
 import hashlib
 import heapq
+import random
 from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
 
-from onevector.config.schema import HeldOutConfig
+from onevector.config.schema import DataConfig, HeldOutConfig
 from onevector.storage.text import Pair
 
 _MOST_HELD_OUT = 0.25  # of a bucket, so that every tested length is also trained on
@@ -68,3 +69,18 @@ class HeldOutSelector:
             if not keys and len(spare) > 1:
                 keys.append(spare.pop(0))
         return {split: [self._pairs[key] for key in keys] for split, keys in chosen.items()}
+
+
+JOIN_COUNTS = (2, 3, 4)
+
+
+def longest_part(data: DataConfig) -> int:
+    """The longest sentence that is joined: the largest join then stays within the tested lengths."""
+    return max(1, data.held_out.buckets[-1] // max(JOIN_COUNTS))
+
+
+def joined_rows(lengths: dict[int, int], data: DataConfig, rng: random.Random) -> list[list[int]]:
+    """The rows of each extra training pair. There are `data.joins` for each row, made from the short ones."""
+    short = [row for row, length in lengths.items() if length <= longest_part(data)]
+    count = round(data.joins * len(lengths)) if len(short) >= max(JOIN_COUNTS) else 0
+    return [rng.sample(short, rng.choice(JOIN_COUNTS)) for _ in range(count)]

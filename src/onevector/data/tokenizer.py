@@ -29,13 +29,9 @@ _CONTROL = re.compile(r"[\0\t-\r\x1c-\x1e\x85\u2028\u2029]")  # these would brea
 _WORD_OR_SYMBOL = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|.\p{M}*")
 
 # The commonest come first, since a small vocabulary has room for only some.
-LATIN = (
-    string.ascii_letters
-    + string.digits
-    + string.punctuation
-    + "‘’“”„«»‹›‚–—…€£¥¢°§¿¡·×÷±²³½¼¾ªº©®"
-    + "".join(filter(str.isalpha, map(chr, [*range(0xC0, 0x180), *range(0x218, 0x21C)])))
-)
+_PUNCTUATION = string.punctuation + "‘’“”„«»‹›‚–—…€£¥¢°§¿¡·×÷±²³½¼¾ªº©®"
+_ACCENTED = "".join(filter(str.isalpha, map(chr, [*range(0xC0, 0x180), *range(0x218, 0x21C)])))
+LATIN = string.ascii_letters + string.digits + _PUNCTUATION + _ACCENTED
 
 
 class Vocabulary(ABC):

@@ -16,9 +16,9 @@ _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_siz
 
 def system_settings(system: System, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:
     """All in which one trained system may differ from another, as flat config keys."""
+    read = data.model_dump(mode="json", exclude={"cache", "check", "max_unpacked_gb"})
     tree = {
-        "data": data.model_dump(mode="json", exclude={"cache", "check", "max_unpacked_gb"})
-        | {"path": Path(data.path).name},
+        "data": read | {"path": Path(data.path).name},
         "evaluate": evaluate.model_dump(include={"beam", "length_penalty", "approximate"}),
     }
     return flat_settings(system, system.train) | flatten(tree)

@@ -59,10 +59,8 @@ class SentenceStats:
         characters, each = _characters(outputs), []
         totals = ngram_totals(characters, CHRF.CHAR_ORDER)
         for reference in self._characters_of:
-            wanted, matches = (
-                ngram_totals(reference, CHRF.CHAR_ORDER),
-                ngram_matches(characters, [reference], CHRF.CHAR_ORDER),
-            )
+            wanted = ngram_totals(reference, CHRF.CHAR_ORDER)
+            matches = ngram_matches(characters, [reference], CHRF.CHAR_ORDER)
             # chrF does not count an output's n-grams against a reference that is too short to have any.
             each.append(np.stack([totals * (wanted > 0), wanted, matches], -1).reshape(len(outputs), -1))
         if len(each) == 1:

@@ -8,6 +8,7 @@ import numpy as np
 
 from onevector.config.schema import ScoreConfig
 from onevector.evaluation import faults
+from onevector.evaluation import sentence_stats as stats
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import (
     FEWEST_FOR_RETENTION,
@@ -29,16 +30,6 @@ from onevector.evaluation.results import (
     buckets_of,
     retention_ranges,
 )
-from onevector.evaluation.sentence_stats import (
-    CAPPED,
-    OUTPUT_LENGTH,
-    REFERENCE_LENGTH,
-    bleu,
-    chrf,
-    interval,
-    resampled_bleu,
-    resampled_sums,
-)
 
 Pick = tuple[str, slice]  # a system, and which of its seeds
 _ALL = slice(None)
@@ -56,7 +47,7 @@ class _Subset:
         rows = np.concatenate([system.rows[:, self.inside] for system in counts.systems.values()])
         scores = np.full((1 + resamples, len(rows)), np.nan)  # first the sentences as they are
         if self.size:
-            scores[0], scores[1:] = bleu(rows.sum(1)), resampled_bleu(rows, resamples, self.seed)
+            scores[0], scores[1:] = stats.bleu(rows.sum(1)), stats.resampled_bleu(rows, resamples, self.seed)
         ends = np.cumsum([len(system.rows) for system in counts.systems.values()])
         self._bleu = dict(zip(counts.systems, np.split(scores, ends[:-1], axis=1), strict=True))
 
@@ -75,13 +66,13 @@ class _Subset:
             "mean_length": self.mean_length,
             "bleu": value,
             "ci": ci,
-            "chrf": np.mean([chrf(row) for row in sums]),
-            "length_ratio": np.mean(sums[:, OUTPUT_LENGTH] / np.maximum(sums[:, REFERENCE_LENGTH], 1)),
-            "capped": sums[:, CAPPED].mean(),
+            "chrf": np.mean([stats.chrf(row) for row in sums]),
+            "length_ratio": np.mean(sums[:, stats.OUTPUT_LENGTH] / np.maximum(sums[:, stats.REFERENCE_LENGTH], 1)),
+            "capped": sums[:, stats.CAPPED].mean(),
             "truncated": 0 if system.cut is None else system.cut[0, self.inside].sum(),
         }
         if system.floor is not None:
-            scores["floor"] = bleu(system.floor[seeds][:, self.inside].sum(1)).mean()
+            scores["floor"] = stats.bleu(system.floor[seeds][:, self.inside].sum(1)).mean()
         if system.faults is not None:
             scores["diagnosis"] = faults.diagnosis(system.faults[seeds][:, self.inside].sum((0, 1)))
         if system.sizes is not None:
@@ -99,7 +90,7 @@ class _Subset:
     def sums(self, rows: np.ndarray) -> np.ndarray:
         """[seeds, sentences, columns] -> [1 + resamples, columns]."""
         rows = rows[:, self.inside].sum(0)
-        return np.vstack([rows.sum(0), resampled_sums(rows, self.resamples, self.seed)])
+        return np.vstack([rows.sum(0), stats.resampled_sums(rows, self.resamples, self.seed)])
 
     def lead(self, names: Collection[str]) -> Lead | None:
         if not self.size or len(names) < 2:
@@ -110,7 +101,7 @@ class _Subset:
 
 def _estimate(samples: np.ndarray) -> tuple[float | None, Interval]:
     """[1 + resamples] -> the value, and its interval."""
-    return (float(samples[0]), interval(samples[1:])) if np.isfinite(samples[0]) else (None, None)
+    return (float(samples[0]), stats.interval(samples[1:])) if np.isfinite(samples[0]) else (None, None)
 
 
 def _difference(samples: np.ndarray, may_judge: bool) -> Difference:

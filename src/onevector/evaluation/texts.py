@@ -10,7 +10,7 @@ from unicodedata import is_normalized
 
 import regex
 
-from onevector.data.checks import SAMPLE, AlignmentCheck, doubt_about
+from onevector.data.checks import SAMPLE, doubt_about, watched
 from onevector.data.languages import display_name, language_in, other_language
 from onevector.data.sources.aligned import read_sentences, unequal_lines
 from onevector.errors import OnevectorError
@@ -75,10 +75,11 @@ class Text:
 
 
 def alignment_warnings(first: Text, second: Text, may_be_equal: bool) -> list[str]:
-    check = AlignmentCheck(f"{first.name} with {second.name}", may_be_equal)
-    for pair in zip(first.lines, second.lines, strict=True):
-        check.add(pair)
-    return check.warnings()
+    warnings: list[str] = []
+    list(
+        watched(zip(first.lines, second.lines, strict=True), f"{first.name} with {second.name}", may_be_equal, warnings)
+    )
+    return warnings
 
 
 def form_warnings(text: Text) -> list[str]:

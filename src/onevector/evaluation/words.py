@@ -13,7 +13,7 @@ from onevector.storage.text import tidy
 Mark = Literal["kept", "moved", "lost", "invented"]
 Marked = list[tuple[str, Mark]]  # each word, with any space after it
 
-_STEM, _LOST_SHARE, _DOUBT = 4, 0.5, 0.2  # chosen on validation sentences, with benchmarks/lost_words.py
+_STEM, _LOST_SHARE, _DOUBT = 4, 0.6, 0.05  # chosen on other sentences than docs/method.md measures them on
 
 
 def words_of(text: str) -> list[str]:

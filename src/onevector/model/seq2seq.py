@@ -49,11 +49,8 @@ class Seq2Seq(nn.Module):
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         self.dropout = nn.Dropout(config.dropout)
         is_resized = config.summary_size not in (0, vector_size)
-        self.resize_summary: nn.Module = (
-            nn.Linear(vector_size, config.summary_size or 0) if is_resized else nn.Identity()
-        )
-        if self.encoder.vector_size:
-            self.resize_summary = nn.Sequential(Standardise(vector_size), self.resize_summary)
+        resize = nn.Linear(vector_size, config.summary_size or 0) if is_resized else nn.Identity()
+        self.resize_summary = nn.Sequential(Standardise(vector_size), resize) if self.encoder.vector_size else resize
         self.linear: Callable[..., Tensor] = nn.functional.linear  # approximate search puts its own here
         self.fast_path: ops.FastPath = None
 

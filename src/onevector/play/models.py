@@ -121,10 +121,8 @@ class Task:
 def _breaking_point(counts: list[int], is_exact: list[bool], kept: list[float], unit: str) -> str:
     if all(is_exact):
         return f"repeats all {counts[-1]} {unit} exactly"
-    first_slip, last_above_half = (
-        is_exact.index(False),
-        max((i for i, own in enumerate(kept) if own >= 0.5), default=-1),
-    )
+    first_slip = is_exact.index(False)
+    last_above_half = max((i for i, own in enumerate(kept) if own >= 0.5), default=-1)
     start = f"repeats the first {counts[first_slip - 1]} {unit} exactly" if first_slip else "slips from the start"
     if kept[-1] >= 0.5:
         return f"{start}, and keeps {kept[-1]:.0%} of all {counts[-1]}"

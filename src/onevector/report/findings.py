@@ -234,12 +234,15 @@ def caveats(results: Results) -> list[str]:
     if capped := [f"{name} {system.capped:g}" for name, system in results.systems.items() if system.capped]:
         mean = ", as a mean over seeds" if results.has_seeds else ""
         notes.append(f"Of {first.n:,} outputs, these ran on until the search's length cap{mean}: {', '.join(capped)}.")
-    if any(system.training for system in results.systems.values()):
-        several = [name for name, system in results.systems.items() if system.seeds]
-        others = ", and the others have one seed" * (len(several) < len(results.systems))
-        seeds = f"The scores of {listed(several)} are means over seeds{others}" if several else "One seed was trained"
-        notes.append(f"{seeds}. The intervals cover the choice of test sentences, not seed variance.")
-    return notes
+    return notes + seed_notes(results)
+
+
+def seed_notes(results: Results) -> list[str]:
+    several = [name for name, system in results.systems.items() if system.seeds]
+    others = ", and the others have one seed" * (len(several) < len(results.systems))
+    seeds = f"The scores of {listed(several)} are means over seeds{others}" if several else "One seed was trained"
+    is_trained = any(system.training for system in results.systems.values())
+    return [f"{seeds}. The intervals cover the choice of test sentences, not seed variance."] if is_trained else []
 
 
 def warnings(results: Results) -> list[str]:

@@ -13,15 +13,14 @@ from onevector.report.findings import advice, conclusion, diagnosis, overall_on,
 from onevector.report.sections.scores import summary_table
 
 _WIDTH, _MOST_FAULTS = 100, 3
-_SHORTER = {"Retention": "Ret.", "Minus first": "Diff.", "Significant": "Sig."}
+_SHORTER = {"Minus first": "Diff.", "Significant": "Sig."}
 
 
 def print_summary(results: Results) -> None:
     console, summary = Console(markup=False, highlight=False, emoji=False), summary_table(results)
     console.width = min(console.width, _WIDTH) if console.is_terminal or "COLUMNS" in os.environ else _WIDTH
-    names, *columns = zip(
-        [_SHORTER.get(own, own.replace("–", "-")) for own in summary.header], *summary.rows, strict=True
-    )
+    headings = [_SHORTER.get(own, own.replace("–", "-")) for own in summary.header]
+    names, *columns = zip(headings, *summary.rows, strict=True)
     for part in _parts(columns, console.width - max(map(cell_len, names))):
         header, *body = zip(names, *part, strict=True)
         table = Table(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
@@ -30,9 +29,8 @@ def print_summary(results: Results) -> None:
         for row in body:
             table.add_row(*map(Text, row))
         console.print(table, "")
-    key = "Ret. is BLEU on long sentences over short." + " Diff. is from the first row; Sig. is its test." * bool(
-        results.comparisons
-    )
+    key = "Retention is BLEU on long sentences over short."
+    key += " Diff. is from the first row; Sig. tests it." if results.comparisons else ""
     others = [overall_on(title, test) for title, test in results.other_tests.items()]
     for line in [
         key,

@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tabulate import tabulate
 
@@ -12,7 +11,7 @@ from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError
 from onevector.report.words import duration
 from onevector.runs.jobs import Job, plan_training
-from onevector.runs.stages import Run, Stage
+from onevector.runs.stages import Options, Run, Stage
 from onevector.runtime.devices import launched_ranks, now, pick_device
 from onevector.runtime.progress import ProgressCallback
 from onevector.runtime.workers import Task, run_side_by_side
@@ -22,16 +21,14 @@ from onevector.training.sampler import BucketBatchSampler
 _STEPS = 20
 
 
-def dry_run(stage: Stage, experiment: Experiment, out: Path, *options: Any) -> str:
+def dry_run(stage: Stage, experiment: Experiment, out: Path, options: Options) -> str:
     """It prepares the data, which is cached, and writes nothing else."""
     if stage not in ("run", "train") or launched_ranks()[1] > 1:
         raise OnevectorError("--dry-run times `run` or `train` in one process. Give it to those, without a launcher.")
-    run = Run(experiment, out, stage, *options)
+    run = Run(experiment, out, stage, options)
     jobs = run.prepare()[1]
-    to_train, models = (
-        {job.label for job in plan_training(jobs, run.overwrite, run.retrain).to_train},
-        {job.name: job for job in jobs},
-    )
+    to_train = {job.label for job in plan_training(jobs, options.overwrite, options.retrain).to_train}
+    models = {job.name: job for job in jobs}
     tasks = [Task(f"Timing {name}", partial(_miniature, job)) for name, job in models.items()]
     found = dict(zip(models, run_side_by_side(tasks, run.workers, run.threads), strict=True))
     rows, times = [], [0.0]

@@ -261,7 +261,8 @@ def _how_to_repeat(experiment: Experiment) -> dict[str, str]:
                 equal = (
                     f"Only close, at best. This run read {' and '.join(Path(path).name for path in own.values())}, "
                     f"and the command downloads {' and '.join(public[key] for key in own)}, so it may train and test "
-                    f"on other sentences. With this run's files under {' and '.join(own)}, they are equal "
+                    "on other sentences: the Hub's release may be another, and data.max_pairs takes its first rows."
+                    f" With this run's files under {' and '.join(own)}, they are equal "
                     f"{_SAME_MACHINE}."
                 )
     return {"To repeat": command, "Its numbers will be": equal}

@@ -1,5 +1,6 @@
 """An experiment's data and other inputs, read and shown before any training."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from onevector.config.schema import DataConfig, EvaluateConfig
-from onevector.data.prepare import prepare, read_other_test
+from onevector.config.schema import DataConfig, EvaluateConfig, OtherTest
+from onevector.data.encoding import read_predefined
+from onevector.data.languages import length_of
+from onevector.data.prepare import prepare
 from onevector.data.prepared import Prepared
+from onevector.data.sources.files import open_files
+from onevector.data.sources.hub import open_hub
 from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
 from onevector.evaluation.counts import CountsBuilder
@@ -153,10 +158,25 @@ def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
     for warning in inputs.warnings:
         log.warning(warning)
 
-    lengths = prepared.lengths(evaluate.split)
+    lengths = np.array([length_of(source, unit) for source, _ in inputs.tests[None]])
     sizes = {bucket: int(bucket.holds(lengths).sum()) for bucket in buckets_of(evaluate.buckets)}
     if thin := [f"{b} ({size})" for b, size in sizes.items() if size < THIN and b.lo <= lengths.max()]:
         log.warning(
             f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
             "Widen evaluate.buckets, or use more data."
         )
+
+
+def read_other_test(name: str, test: OtherTest, data: DataConfig) -> tuple[list[Pair], list[str]]:
+    """The whole of a local file, or the test split of a data set on the Hub."""
+    key, path = f"evaluate.other_tests.{name}", Path(test.path).expanduser()
+    if path.is_dir():
+        raise OnevectorError(f"{key}.path: {path} is a folder. Name a table in it, or one of two line-aligned files.")
+    data = data.model_copy(update=test.model_dump(exclude={"note"}) | dict.fromkeys(["files", "max_pairs", "revision"]))
+    try:
+        streams = (open_files(path, data) if path.exists() else open_hub(data, "test")).read()
+        return read_predefined(streams.get("test") or streams["train"], f"remove {key}", data.task == "echo")
+    except OnevectorError as error:
+        # The readers' remedies name the keys of the training data.
+        message = re.sub(r"(?<![^\s'])data(?=\.(path|columns|hub_config)\b(?!\.\w))", lambda _: key, str(error))
+        raise OnevectorError(message) from error

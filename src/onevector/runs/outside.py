@@ -27,7 +27,7 @@ class OutsideModel:
     def all_of(cls, experiment: Experiment, trust_code: bool) -> list["OutsideModel"]:
         """The other entries of evaluate.systems are files of outputs."""
         found, ours = [], (experiment.data.source_lang, experiment.data.output_lang)
-        for name, path in experiment.evaluate.systems.items():
+        for name, path in experiment.evaluate.systems.items() if experiment.evaluate.split == "test" else ():
             try:
                 if not (folder := find_model(path)).is_dir():
                     continue

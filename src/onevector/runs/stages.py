@@ -5,9 +5,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
-
-import torch
+from typing import Any, Literal, NamedTuple
 
 from onevector.config import loading
 from onevector.config.schema import Experiment
@@ -36,22 +34,23 @@ Stage = Literal["run", "prepare", "train", "evaluate"]
 _TURN = threading.Lock()  # a run changes settings of the whole process, such as torch's threads
 
 
-def run_stage(
-    stage: Stage,
-    experiment: Experiment,
-    out: Path,
-    overwrite: bool = False,
-    retrain: Collection[str] = (),
-    only: Collection[str] = (),
-    trust_code: bool = False,
-) -> Results | None:
+class Options(NamedTuple):
+    """The command's flags."""
+
+    overwrite: bool = False
+    retrain: Collection[str] = ()
+    only: Collection[str] = ()
+    trust_code: bool = False
+
+
+def run_stage(stage: Stage, experiment: Experiment, out: Path, options: Options) -> Results | None:
     """Results come back from `run` and `evaluate`, and under a launcher only in the first process."""
     if not _TURN.acquire(blocking=False):
         with waiting("Waiting for a run in another thread of this process."):
             _TURN.acquire()
     try:
         with generators_restored():
-            return _run_stage(stage, Run(experiment, out, stage, overwrite, retrain, only, trust_code))
+            return _run_stage(stage, Run(experiment, out, stage, options))
     finally:
         _TURN.release()
 
@@ -88,62 +87,40 @@ def _run_stage(stage: Stage, run: "Run") -> Results | None:
 
 
 class Run:
-    def __init__(
-        self,
-        experiment: Experiment,
-        out: Path,
-        stage: Stage,
-        overwrite: bool,
-        retrain: Collection[str],
-        only: Collection[str],
-        trust_code: bool,
-    ):
+    def __init__(self, experiment: Experiment, out: Path, stage: Stage, options: Options):
         """Whatever can be found wrong without the data is found here, before any work."""
         experiment = experiment.model_copy(update={"data": data_for(out, experiment.data)})
         if not experiment.data.revision and (out / CONFIG).is_file() and loading.read_provenance(out / CONFIG):
             earlier = loading.load(out / CONFIG).data  # a run keeps to the revision that it began with
             experiment.data.revision = earlier.revision if earlier.path == experiment.data.path else None
-        self.experiment, self.out, self.overwrite, self.retrain = experiment, out, overwrite, retrain
-        train, self.scores = experiment.train, stage in ("run", "evaluate")
-        if retrain and stage not in ("run", "train"):
+        self.experiment, self.out, self.options, self.published = experiment, out, options, Published([])
+        train, self.scores, trains = experiment.train, stage in ("run", "evaluate"), stage in ("run", "train")
+        if options.retrain and not trains:
             raise OnevectorError(f"`{stage}` trains nothing. Pass --retrain to `run` or `train`.")
-        for flag, names in (("--retrain", retrain), ("--only", only)):
+        for flag, names in (("--retrain", options.retrain), ("--only", options.only)):
             for name in set(names) - experiment.models.keys():
                 raise OnevectorError(f"{flag}: there is no model '{name}'. {suggest(name, experiment.models)}")
-        finished = finished_models(out)  # with --only, these keep their lines
-        done = [
-            name
-            for name in finished
-            if name in experiment.models and set(experiment.seeds_of(name)) <= finished[name].keys()
-        ]
-        self.only, self.published = {*only, *retrain} if only else set(experiment.models), Published([])
-        self.outside = OutsideModel.all_of(experiment, trust_code) if experiment.evaluate.split == "test" else []
+        self.only = {*options.only, *options.retrain} if options.only else set(experiment.models)
+        self.outside = OutsideModel.all_of(experiment, options.trust_code)
         # Data may be prepared on a node that has no GPU.
-        self.device = (
-            torch.device("cpu") if stage == "prepare" else devices.pick_device(train.accelerator, "train.accelerator")
-        )
-        trains = stage in ("run", "train")
-        self.specs = {
-            name: ModelSpec(system, self._parent(name, trains), trust_code, out / MODELS / name)
-            for name, system in experiment.models.items()
-            if name in self.only or name in done
-        }
+        self.device = devices.pick_device("cpu" if stage == "prepare" else train.accelerator, "train.accelerator")
+        self.specs, finished = {}, finished_models(out)
+        for name, system in experiment.models.items():
+            seeds, start = experiment.seeds_of(name), system.train.init_from
+            is_finished = set(seeds) <= finished.get(name, {}).keys() and name not in options.retrain
+            if name in self.only or is_finished:  # with --only, finished models keep their lines
+                child = model_folder(out, name, seeds[0])
+                parent = Parent.of_finished(start, child, trains) if start and is_finished else Parent.read(start)
+                self.specs[name] = ModelSpec(system, parent, options.trust_code, child.parent)
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.
         models = sum(len(experiment.seeds_of(name)) for name in self.specs)
         self.workers = min(models, train.workers or (devices.core_count() if self.device.type == "cpu" else 1))
-        self.threads = train.threads or max(
-            1, devices.core_count() // (train.devices if train.devices > 1 else self.workers)
-        )
+        processes = train.devices if train.devices > 1 else self.workers
+        self.threads = train.threads or max(1, devices.core_count() // processes)
         if stage != "prepare":
             devices.check_devices(train.devices, train.num_nodes, self.device)
             self._announce_device(models)
-
-    def _parent(self, name: str, trains: bool) -> Parent | None:
-        parent, seeds = self.experiment.models[name].train.init_from, self.experiment.seeds_of(name)
-        if parent and name not in self.retrain and set(seeds) <= finished_models(self.out).get(name, {}).keys():
-            return Parent.of_finished(parent, model_folder(self.out, name, seeds[0]), trains)
-        return Parent.read(parent)
 
     def _announce_device(self, models: int) -> None:
         train = self.experiment.train
@@ -180,7 +157,7 @@ class Run:
 
     def train(self, jobs: list[Job], inputs: Inputs, share: Callable[[list[Task]], list[Task]] | None) -> None:
         """Under a launcher, `share` gives the tasks to the other processes too."""
-        plan, count = plan_training(jobs, self.overwrite, self.retrain), self.experiment.train.devices
+        plan, count = plan_training(jobs, self.options.overwrite, self.options.retrain), self.experiment.train.devices
         if not plan.replaced:
             self.write_config(inputs)
         for job in plan.stale:
@@ -205,16 +182,13 @@ class Run:
         refuse_conflicts(jobs)
         for job in jobs:
             if not job.is_trained():
-                raise OnevectorError(
-                    f"{job.folder} holds no finished model. Run `train` or `run` first, or add --only."
-                )
+                raise OnevectorError(f"{job.folder} holds no finished model. Run `train` or `run` first.")
         evaluations = [Evaluation(job, self.experiment, inputs) for job in jobs]
         tasks = [task for each in evaluations for task in each.tasks(timed=False)] + outside_tasks(inputs, self.out)
         run_side_by_side(tasks, self.workers, self.threads)
         run_here([task for each in evaluations for task in each.tasks(timed=True)], self.threads)
 
-        models = {name: [each for each in evaluations if each.job.name == name] for name in self.specs}
-        models = {name: seeds for name, seeds in models.items() if seeds}
+        models = {job.name: [each for each in evaluations if each.job.name == job.name] for job in jobs}
         with devices.computing(self.threads):
             counts, results, examples, texts = collect(models, inputs, self.experiment, self.out)
         run = StoredRun(self.out, results, counts, examples)
@@ -251,14 +225,10 @@ def module_and_data(experiment: Experiment, name: str, seed: int, trust_code: bo
 
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise OnevectorError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
-    specs = {
-        each: ModelSpec(own, Parent.read(own.train.init_from), trust_code) for each, own in experiment.models.items()
-    }
+    specs = {key: ModelSpec(m, Parent.read(m.train.init_from), trust_code) for key, m in experiment.models.items()}
     evaluate = experiment.evaluate.model_copy(update={"other_tests": {}, "systems": {}})  # nothing is scored here
     prepared = read_inputs(experiment.data, evaluate, specs.values(), []).prepared
     metadata = specs[name].metadata(seed, prepared, experiment.data)
-    module, in_vocabulary = (
-        TranslationModule.untrained(metadata, specs[name].code, prepared),
-        partial(prepare, experiment.data, no_progress),
-    )
+    module = TranslationModule.untrained(metadata, specs[name].code, prepared)
+    in_vocabulary = partial(prepare, experiment.data, no_progress)
     return module, TranslationDataModule(prepared, module.config, seed, module.model, in_vocabulary)

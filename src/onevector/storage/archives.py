@@ -28,9 +28,7 @@ def unpacked(archive: Path, data: DataConfig) -> Path:
     def place_for(name: str, size: int) -> Path:
         nonlocal total
         if (total := total + size) > limit:
-            problem = (
-                f"it holds over {limit / 1e9:.3g} GB, the limit for it. If you trust it, raise data.max_unpacked_gb"
-            )
+            problem = f"it holds over its limit of {limit / 1e9:.3g} GB. If you trust it, raise data.max_unpacked_gb"
         elif size > 0.9 * shutil.disk_usage(new).free:
             problem = f"there is no room for {name} in {new.parent}. Free some space, or set data.cache"
         elif not (new / name).resolve().is_relative_to(new.resolve()) or (new / name).is_file():
@@ -42,7 +40,6 @@ def unpacked(archive: Path, data: DataConfig) -> Path:
 
     if not folder.exists():
         with locked(folder.parent, wait=True), replacing_folder(folder) as new:
-            new.mkdir()
             try:
                 _unzip(archive, place_for) if archive.suffix.lower() == ".zip" else _untar(archive, new, place_for)
             except OnevectorError:

@@ -20,13 +20,13 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path, otherwise: str = "or check the folder's permissions") -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise OnevectorError(
-            f"Cannot write {path}: {error.strerror}. Free some space or check the folder's "
-            "permissions, then run the same command again; what was saved before is intact."
+            f"Cannot write {path}: {error.strerror}. Free some space {otherwise}, then run the same command again. "
+            "What was saved before is intact."
         ) from error
 
 
@@ -38,14 +38,14 @@ def write_files(files: Mapping[Path, bytes], remove: Iterable[Path] = (), keep_a
     partials = {path: path.with_name(f".{path.name}.partial") for path in files}
     try:
         for path, content in files.items():
-            with _writing(path):
+            with writing(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with partials[path].open("wb") as file:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
         for path, partial in partials.items():
-            with _writing(path):
+            with writing(path):
                 if keep_as and path.exists():
                     path.replace(keep_as)
                 partial.replace(path)
@@ -91,6 +91,7 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     try:
+        partial.mkdir(parents=True)
         yield partial
         replace_folder(folder, partial)
     finally:

@@ -95,7 +95,8 @@ def lines_as_they_come(stream: Any, name: str) -> Iterator[list[str]]:
     while True:
         batch = [arrived.get()]
         time.sleep(0.02)  # for the lines that come with it
-        batch += [arrived.get() for _ in range(arrived.qsize())]
+        while isinstance(batch[-1], str) and len(batch) <= 5000 and (stream.seekable() or not arrived.empty()):
+            batch.append(arrived.get())
         yield [line for line in batch if isinstance(line, str)]
         if isinstance(batch[-1], Exception):
             raise batch[-1]

@@ -11,13 +11,13 @@ from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 from onevector.config.schema import TrainConfig
-from onevector.data.batches import Batch, make_batch, with_sampled_softmax
+from onevector.data.batches import Batch, make_batch
 from onevector.data.prepared import Prepared
 from onevector.data.tokenizer import Tokenizer
 from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.devices import pick_device
 from onevector.runtime.progress import ProgressCallback
-from onevector.training.sampler import BucketBatchSampler, cut_batches
+from onevector.training.sampler import BucketBatchSampler, cut_batches, with_sampled_softmax
 from onevector.training.source_text import SourceText
 
 

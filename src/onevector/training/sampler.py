@@ -1,4 +1,4 @@
-"""Which pairs each training step sees. It depends on the data, the settings and the seed, never on the model."""
+"""Which pairs and output tokens each step sees. It follows from the data, settings and seed, never from the model."""
 
 from collections.abc import Iterator
 from itertools import count, islice
@@ -6,6 +6,7 @@ from itertools import count, islice
 import numpy as np
 
 from onevector.config.schema import CurriculumConfig, TrainConfig
+from onevector.data.batches import Batch
 from onevector.errors import OnevectorError
 
 _BUCKET_GROWTH = 1.1  # sources in a bucket differ in length by about a tenth, so batches have little padding
@@ -94,3 +95,18 @@ class BucketBatchSampler:
         for rows in self.planned():
             np.add.at(seen, self._index["length"][rows], self._index["target"][rows].astype(np.int64) + 1)
         return np.trim_zeros(seen, "b").tolist()
+
+
+def with_sampled_softmax(
+    batch: Batch[np.ndarray], step_labels: np.ndarray, vocabulary: int, negatives: int, rng: np.random.Generator
+) -> Batch[np.ndarray]:
+    """Score only the step's own target ids and a sample of the rest, weighted to stand for all of them."""
+    present = np.unique(step_labels)
+    absent = np.setdiff1d(np.arange(vocabulary), present, assume_unique=True)
+    if len(absent) <= negatives:
+        return batch
+    candidates = np.concatenate([present, rng.choice(absent, negatives, replace=False)])
+    log_weights = np.zeros(len(candidates), np.float32)
+    log_weights[len(present) :] = np.log(len(absent) / negatives)
+    labels = np.searchsorted(present, batch.labels)
+    return batch._replace(labels=labels, candidates=candidates, log_weights=log_weights)

@@ -20,9 +20,7 @@ def read_sentences(path: Path, keep_long: bool = False) -> Iterator[str]:
     for number, line in enumerate(read_lines(path, keep_long=keep_long), 1):
         if line.lstrip()[:8].lower() == "<seg id=":
             advice = SEG_ADVICE.replace("FILE", path.name)
-            raise OnevectorError(
-                f"{path}, line {number}: this is SGML or XML, whose tags would be read as words. {advice}"
-            )
+            raise OnevectorError(f"{path}, line {number}: this is SGML or XML, and not plain text. {advice}")
         yield line
 
 

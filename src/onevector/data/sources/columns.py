@@ -63,7 +63,7 @@ def _subject(name: str) -> str:
 def score(way: Way, rows: Sequence[Cells], data: DataConfig) -> int:
     """A point for each side in its language, and against one in another. Two against lengths that do not track."""
     fits = (fit([row[i] for row in rows], language) for i, language in zip(way, data.languages, strict=True))
-    return sum(fits) - 2 * (not lengths_track([(len(row[way[0]]), len(row[way[-1]])) for row in rows]))
+    return sum(fits) - 2 * (not lengths_track([(row[way[0]], row[way[-1]]) for row in rows]))
 
 
 def by_content(rows: Sequence[Cells], data: DataConfig) -> tuple[Way | None, bool]:
@@ -120,13 +120,10 @@ def ask(
     way: Way | None = None,
 ) -> OnevectorError:
     """Shows the first rows. It suggests a setting only if the sample and the names bear it out."""
-    wanted, way = (
-        " and ".join(f"'{each}'" for each in (data.columns or data.languages)),
-        way or by_content(rows, data)[0],
-    )
-    problem = (
-        f"expected {wanted}, but found {', '.join(names)[:200]}" if names else f"no header says where {wanted} are"
-    )
+    wanted = " and ".join(f"'{each}'" for each in data.columns or data.languages)
+    way = way or by_content(rows, data)[0]
+    found = ", ".join(names or ())[:200]
+    problem = f"expected {wanted}, but found {found}" if names else f"no header says where {wanted} are"
     advice = "Set data.source_lang and data.target_lang, or give the source's and target's numbers in data.columns."
     subjects = [(_subject(names[i].strip().lower()), own) for i, own in zip(way or (), data.languages) if names]  # noqa: B905
     if way and all(names_language(subject, own) or not is_language(subject) for subject, own in subjects):

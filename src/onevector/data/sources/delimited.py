@@ -53,9 +53,7 @@ def delimited_rows(path: Path, is_csv: bool, may_be_one_column: bool, notes: Not
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
-            holds_rows = reader.line_num > number and any(
-                "\n" in c and re.search(rf"[{delimiter}]\S", c) for c in cells
-            )
+            holds_rows = any("\n" in cell and re.search(rf"[{delimiter}]\S", cell) for cell in cells)
             if holds_rows and (joins := joins + 1) <= 3:
                 notes.warnings.append(
                     f"{path}, line {number}: a quotation mark joins lines {number} to {reader.line_num} into one row. "

@@ -42,22 +42,16 @@ def open_files(path: Path, data: DataConfig) -> Corpus:
         return Stream(origin, chain.from_iterable(read_part(part, data, notes) for part in splits[split]), notes)
 
     spare = [shown(file) for file in folders.visible_files(path) if file not in chain(*used.values())]
-    reading = {
-        "files": {split: list(map(shown, used[split])) for split in used},
-        "not_read": spare,
-        "warnings": warnings,
-    }
-    identity = {split: [[file.name, file_digest(file)] for file in files] for split, files in used.items()}
+    files = {split: list(map(shown, own)) for split, own in used.items()}
+    reading = {"files": files, "not_read": spare, "warnings": warnings}
+    identity = {split: [[file.name, file_digest(file)] for file in own] for split, own in used.items()}
     return Corpus(identity, lambda: {split: stream(split) for split in splits}, reading)
 
 
 def _part_with(file: Path, data: DataConfig) -> Part:
     """A table, or one of two line-aligned files."""
-    pairs = [
-        pair
-        for pair in folders.aligned_pairs(sorted(filter(Path.is_file, file.parent.iterdir())), data)
-        if file in pair
-    ]
+    beside = sorted(filter(Path.is_file, file.parent.iterdir()))
+    pairs = [pair for pair in folders.aligned_pairs(beside, data) if file in pair]
     if not (pairs or data.task == "echo" or folders.suffix_of(file) in {*folders.TABLES, ".txt"}):
         raise OnevectorError(
             f"{file} is no table, and has no partner that is named alike, as train.{data.source_lang} and "

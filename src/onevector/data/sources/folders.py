@@ -105,17 +105,16 @@ def find_splits(folder: Path, data: DataConfig, sample: Sampler) -> tuple[Splits
         kinds |= {part: "train" for part in unnamed if suffix_of(part[0]) in sound or not sound}
 
     splits: Splits = {"train": [], "validation": [], "test": []}
-    doubts = [
-        f"No file in {folder} is named train, and {p[0].name} may be a test set." for p in words if kinds[p] == "?"
-    ]
-    doubts, spare = doubts * is_guess, [part for part in words if kinds[part] not in splits]
+    spare = [part for part in words if kinds[part] not in splits]
+    unsure = [part for part in spare if kinds[part] == "?"]
+    doubts = [f"{part[0]} may be a test set, and no file is named train." for part in unsure if is_guess]
     for part in sorted((part for part in words if part not in spare), key=lambda part: len(words[part])):
         own = splits[kinds[part]]
         # A copy adds a word to the name, or starts with the same sentences.
         twins = [other for other in own[:20] if set(words[other]) < set(words[part]) or _overlap(sample, part, other)]
         doubts += [f"{twin[0]} and {part[0]} may be two copies of the same text." for twin in twins]
         own += [] if twins else [part]
-    setting = _setting(splits, [part for part in spare if kinds[part] == "?"], folder)
+    setting = _setting(splits, unsure, folder)
     if doubts:
         raise OnevectorError(f"{doubts[0]} Name the splits outright. Check this setting, and add it: {setting}")
     if not splits["train"] and any(file.suffix == ".py" for file in files) and not words:

@@ -1,13 +1,4 @@
-"""A generated language pair, so that the whole experiment runs with no download.
-
-The source is a small English: clauses of subject, verb and object, joined by conjunctions. The
-target is invented. It puts the verb last and adjectives after their noun; articles and adjectives
-agree with the noun's gender and number, and the verb with its subject's number:
-
-    the old dogs follow one cat  ->  los kanos velos una mira sekun
-
-Each source has exactly one translation, so any error is the model's.
-"""
+"""A generated language pair, so that the whole experiment runs with no download. docs/data.md describes it."""
 
 import random
 from collections.abc import Iterator

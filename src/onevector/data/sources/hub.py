@@ -22,7 +22,6 @@ from onevector.storage.files import digest, read_json, write_json
 from onevector.storage.hub import Unreachable, ask_hub
 from onevector.storage.text import Pair
 
-_TIMEOUT_SECONDS = 10
 _USE_FILES = "To use local files, set data.path to Parquet, JSON Lines, TSV or line-aligned text."
 
 
@@ -44,12 +43,11 @@ class _Repository:
     def __init__(self, data: DataConfig):
         import huggingface_hub.constants
 
-        self.data, self.client, self.revision = data, huggingface_hub, data.revision or ""
-        if re.fullmatch("[0-9a-f]{40}", self.revision):
+        self.data, self.client, self.revision = data, huggingface_hub, data.revision
+        self.records = Path(huggingface_hub.constants.HF_ASSETS_CACHE, "onevector")
+        if re.fullmatch("[0-9a-f]{40}", data.revision or ""):
             return
-        last_seen = Path(
-            self.client.constants.HF_ASSETS_CACHE, "onevector", f"{digest([data.path, data.revision])}.json"
-        )
+        last_seen = self.records / f"{digest([data.path, data.revision])}.json"
         try:
             self.revision = self._info().sha
             _remember(last_seen, {"revision": self.revision})
@@ -61,9 +59,7 @@ class _Repository:
 
     def _info(self) -> Any:
         """With a short timeout: `datasets` would retry for minutes."""
-        return self._ask(
-            self.client.dataset_info, self.data.path, revision=self.revision or None, timeout=_TIMEOUT_SECONDS
-        )
+        return self._ask(self.client.dataset_info, self.data.path, revision=self.revision, timeout=10)
 
     def _ask(self, request: Callable[..., Any], *given: Any, **named: Any) -> Any:
         return ask_hub("data.path", self.data.path, _USE_FILES, partial(request, *given, **named))
@@ -72,11 +68,9 @@ class _Repository:
         """The present id, the config, and each split's files with their sizes. They are kept beside the downloads."""
         source, target = self.data.source_lang, self.data.target_lang
         # A config's order of languages need not be the direction of translation, but that one is best.
-        wanted = (
-            [self.data.hub_config] if self.data.hub_config else [f"{source}-{target}", f"{target}-{source}", "default"]
-        )
+        wanted = [own] if (own := self.data.hub_config) else [f"{source}-{target}", f"{target}-{source}", "default"]
         key = digest(["files", self.data.path, self.revision, wanted])
-        if (kept := Path(self.client.constants.HF_ASSETS_CACHE, "onevector", f"{key}.json")).exists():
+        if (kept := self.records / f"{key}.json").exists():
             return read_json(kept, 1, "Delete it.")
         import datasets
 
@@ -104,9 +98,8 @@ class _Repository:
                 origin, notes = f"{listing['id']} ({listing['config']}, {name})", Notes()
                 streams[split] = Stream(origin, self._pairs(listing["id"], files, origin, notes), notes)
         if needed not in streams:
-            raise OnevectorError(
-                f"{listing['id']} has no {needed} split, only {', '.join(listing['splits'])}. {_USE_FILES}"
-            )
+            present = ", ".join(listing["splits"])
+            raise OnevectorError(f"{self.data.path} has no {needed} split, only {present}. {_USE_FILES}")
         return streams
 
     def _pairs(self, name: str, files: dict[str, int], origin: str, notes: Notes) -> Iterator[Pair]:

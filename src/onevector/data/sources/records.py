@@ -12,7 +12,7 @@ from onevector.errors import OnevectorError, describe
 from onevector.storage.text import MAX_ROW, open_text, read_lines
 
 _ARRAY = re.compile(r'\ufeff?\s*(\{[^\[\]{}]*"\s*:\s*(?=\[\s*\{)(?![^\n]*\}\s*\n\{))?\[')  # bare, or under one key
-_BETWEEN = re.compile(r"\s*,?\s*")
+_BETWEEN, _DECODER = re.compile(r"\s*,?\s*"), json.JSONDecoder(strict=False)
 _TOO_LONG: dict[str, Any] = {}  # stands for a line that is not parsed
 _FORMS = "Give one whole object on each line, or one array of objects."
 
@@ -66,9 +66,7 @@ def _json(path: Path) -> tuple[str, Iterator[tuple[int, Any]]]:
         if opening := _ARRAY.match(stream.read(MAX_ROW)):
             return "row", _array(path, opening.end())
     lines = ((number, line) for number, line in enumerate(read_lines(path, MAX_ROW, True), 1) if line.strip())
-    return "line", (
-        (n, _TOO_LONG if len(line) > MAX_ROW else _parse(line.strip(), 0, path, n, True)[0]) for n, line in lines
-    )
+    return "line", ((n, _parse(line, None, path, n)[0] if len(line) <= MAX_ROW else _TOO_LONG) for n, line in lines)
 
 
 def _array(path: Path, at: int) -> Iterator[tuple[int, Any]]:
@@ -87,9 +85,10 @@ def _array(path: Path, at: int) -> Iterator[tuple[int, Any]]:
             raise OnevectorError(f"{path}: more arrays or objects follow its first array of records. {_FORMS}")
 
 
-def _parse(text: str, at: int, path: Path, first_line: int, is_whole: bool = False) -> tuple[Any, int]:
+def _parse(text: str, at: int | None, path: Path, first_line: int) -> tuple[Any, int]:
+    """The value that starts `at` and where it ends, or else the whole text's."""
     try:
-        return (json.loads(text, strict=False), 0) if is_whole else json.JSONDecoder(strict=False).raw_decode(text, at)
+        return (_DECODER.decode(text), 0) if at is None else _DECODER.raw_decode(text, at)
     except (ValueError, RecursionError) as error:
         line, problem = first_line - 1 + getattr(error, "lineno", 1), getattr(error, "msg", "too deep")
         raise OnevectorError(f"{path}, line {line}: not valid JSON for a corpus ({problem}). {_FORMS}") from error

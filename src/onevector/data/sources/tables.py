@@ -47,9 +47,7 @@ def read_table(
                     "Fix the row: keep one pair a row, and quote or remove a stray delimiter."
                 )
             elif bad := [first[1][i] for i in way if BAD_TEXT.search(cells[i])]:
-                raise OnevectorError(
-                    f"{path}, {unit} {number}: '{bad[0]}' is not text, or is missing. Store one sentence there."
-                )
+                raise OnevectorError(f"{path}, {unit} {number}: '{bad[0]}' is not text, or is missing. Correct it.")
             else:
                 yield number, (cells[way[0]], cells[way[-1]])
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from onevector.config.schema import LengthUnit
-from onevector.data.joins import JOIN_COUNTS, longest_part
 from onevector.data.languages import length_of
 from onevector.data.prepared import EncodedPair
+from onevector.data.splits import JOIN_COUNTS, longest_part
 from onevector.data.tokenizer import END, PAD, START
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, interval, resampled_bleu
 from onevector.evaluation.studies import Context

@@ -121,10 +121,8 @@ def speed(results: Results) -> Section | None:
         return None
     first, long, rows, costs = next(iter(studies.values())), results.first.retention.long, [], {}
     for name, study in studies.items():
-        quality, counts = (
-            results.systems[name].retention.long,
-            (results.systems[name].parameters, study.depths[-1], study.held[-1]),
-        )
+        system = results.systems[name]
+        quality, counts = system.retention.long, (system.parameters, study.depths[-1], study.held[-1])
         rows.append([name, number(quality.bleu), span(quality.ci), f"{study.tokens_a_second:.0f}", *map(str, counts)])
         costs[name] = (
             f"{name} scores {number(quality.bleu)} BLEU on long sentences, trains {study.tokens_a_second:,.0f} "

@@ -58,13 +58,14 @@ def bleu_by_length(results: Results) -> Section:
     )
 
 
-def faults(results: Results) -> Section:
-    def percent(title: str, part: Scores) -> float | None:
-        return (share := _MEASURES[title](part)) and 100 * share
+def _percent(title: str, part: Scores) -> float | None:
+    return (share := _MEASURES[title](part)) and 100 * share
 
+
+def faults(results: Results) -> Section:
     count, retention, panels = len(shown_buckets(results)), results.first.retention, []
     for title in _MEASURES:
-        shares = {name: [percent(title, b) for b in s.buckets[:count]] for name, s in results.systems.items()}
+        shares = {name: [_percent(title, b) for b in s.buckets[:count]] for name, s in results.systems.items()}
         if any(share is not None for own in shares.values() for share in own):
             panels.append(Panel({name: (None, own) for name, own in shares.items()}, {"title": f"{title}, %"}))
     is_thin = min(retention.short.n, retention.long.n) < THIN
@@ -77,60 +78,34 @@ def faults(results: Results) -> Section:
         "three words that it has already written. Names and numbers are those that the reference keeps too, if there "
         f"are any.{thinned(results)[1]}",
         " ".join(findings.diagnosis(results)) or otherwise or "No fault clearly grows with length.",
-        by_bucket(results, header, lambda _, part: [number(percent(title, part)) for title in _MEASURES]),
+        by_bucket(results, header, lambda _, part: [number(_percent(title, part)) for title in _MEASURES]),
         partial(draw_panels, results, panels),
     )
 
 
 def names(results: Results) -> Section | None:
     """For pretrained embeddings, whose users care most about what can be looked up in them."""
-
-    def kept(part: Scores) -> float | None:
-        return (share := _MEASURES["Names and numbers kept"](part)) and 100 * share
-
-    if results.report.lead != "names" and all(system.encoder != "pretrained" for system in results.systems.values()):
+    systems, retention, kept = results.systems, results.first.retention, partial(_percent, "Names and numbers kept")
+    if results.report.lead != "names" and all(system.encoder != "pretrained" for system in systems.values()):
         return None
-    count, retention = len(shown_buckets(results)), results.first.retention
-    measures: dict[str, Callable[[Scores], float | None]] = {
-        "BLEU": lambda part: part.bleu,
-        "Names and numbers kept, %": kept,
-    }
-    panels = [
-        Panel(
-            {name: (None, list(map(value, s.buckets[:count]))) for name, s in results.systems.items()}, {"title": title}
-        )
-        for title, value in measures.items()
-    ]
-    parts = {name: (system.retention.short, system.retention.long) for name, system in results.systems.items()}
-    each = [
-        f"{name} scores {' and '.join(number(part.bleu) for part in own)} BLEU"
-        + (
-            f", and keeps {' and '.join(f'{kept(part):.0f}%' for part in own)} of the names and numbers"
-            if None not in map(kept, own)
-            else ""
-        )
-        for name, own in parts.items()
-    ]
-    embedded = [
-        line
-        for line, s in zip(each, results.systems.values(), strict=True)
-        if s.encoder == "pretrained" and not s.slots
-    ]
+    bleu, shares, said = Panel({}, {"title": "BLEU"}), Panel({}, {"title": "Names and numbers kept, %"}), {}
+    for name, system in systems.items():
+        buckets = system.buckets[: len(shown_buckets(results))]
+        short, long = system.retention.short, system.retention.long
+        bleu.lines[name], shares.lines[name] = (None, [b.bleu for b in buckets]), (None, list(map(kept, buckets)))
+        said[name] = f"{name} goes from {number(short.bleu)} to {number(long.bleu)} BLEU"
+        if None not in (kept(short), kept(long)):
+            said[name] += f", and from {kept(short):.0f}% to {kept(long):.0f}% of the names and numbers"
+    lengths = f"sentences of {retention.short.label} {results.unit} to those of {retention.long.label}"
+    embedded = [said[name] for name, system in systems.items() if system.encoder == "pretrained" and not system.slots]
     return Section(
         "How much can be read back?",
         "Names and numbers are those that the source and the reference share. This is what one small decoder recovers, "
         f"so it is a lower bound on what a vector holds.{thinned(results)[1]}",
-        f"On {retention.short.label} and on {retention.long.label} {results.unit}, {'; '.join(embedded or each)}.",
-        by_bucket(
-            results,
-            [*measures, "Names and numbers"],
-            lambda _, part: [
-                *(number(value(part)) for value in measures.values()),
-                str(part.diagnosis.names if part.diagnosis else 0),
-            ],
-        ),
-        partial(draw_panels, results, panels),
-        [f"{line}." for line in each if embedded and line not in embedded],
+        f"From {lengths}, {'; '.join(embedded or said.values())}.",
+        by_bucket(results, ["BLEU", "Names and numbers kept, %"], lambda _, b: [number(b.bleu), number(kept(b))]),
+        partial(draw_panels, results, [bleu, shares]),
+        [f"{line}." for line in said.values()],
         findings.caveats(results),
     )
 
@@ -141,15 +116,8 @@ def summary_table(results: Results) -> Table:
     for (name, system), pair in zip(results.systems.items(), [None, *results.comparisons], strict=True):
         scores = [number(part.bleu) for part in system.buckets[: len(buckets)]]
         against = [number(pair.bleu.value), "yes" if pair.bleu.significant else "no"] if pair else ["–", "–"]
-        rows.append(
-            [
-                findings.label_of(name, results),
-                *scores,
-                number(system.bleu, 2),
-                number(system.retention.value, 2),
-                *against,
-            ]
-        )
+        overall = [number(system.bleu, 2), number(system.retention.value, 2)]
+        rows.append([findings.label_of(name, results), *scores, *overall, *against])
     rows.append(["Sentences", *(str(part.n) for part in [*buckets, results.first]), "", "", ""])
     leads = enumerate(results.leaders[: len(buckets)] + results.leaders[-1:], 1)
     bold = [(names.index(lead.system), column) for column, lead in leads if lead and lead.bleu.significant]

@@ -11,7 +11,7 @@ from onevector.evaluation.differences import differing_keys, families
 from onevector.evaluation.results import Difference, Results, SystemScores
 from onevector.report.charts import Panel, draw_curves, draw_panels, label_ends, log_axis
 from onevector.report.descriptions import design_of, values_of
-from onevector.report.findings import caveats, shown_buckets
+from onevector.report.findings import seed_notes, shown_buckets
 from onevector.report.sections import Section
 from onevector.report.style import Style, grid, is_narrow, legend, nth_style
 from onevector.report.tables import Table
@@ -45,7 +45,7 @@ def sizes(results: Results) -> Section | None:
         _table(designs, results),
         partial(_draw_sizes, designs, results.unit),
         [*_rankings(designs, results), *_seed_gaps(counted)],
-        [*notes, *caveats(results)[-1:]],
+        [*notes, *seed_notes(results)],
     )
 
 
@@ -141,14 +141,9 @@ def _rankings(designs: dict[str, Systems], results: Results) -> list[str]:
 
 
 def _seed_gaps(systems: Systems) -> list[str]:
-    gaps = {
-        name: np.ptp([c.retention.long.bleu or 0 for c in s.seeds.values()]) for name, s in systems.items() if s.seeds
-    }
-    return (
-        [f"On long sentences, the seeds of {listed(gaps)} differ by up to {max(gaps.values()):.1f} BLEU."]
-        if gaps
-        else []
-    )
+    gaps = [np.ptp([c.retention.long.bleu or 0 for c in s.seeds.values()]) for s in systems.values() if s.seeds]
+    said = f"Where there are several seeds, they differ by up to {max(gaps, default=0):.1f} BLEU on long sentences."
+    return [said] if gaps else []
 
 
 def _kept(systems: Systems) -> str:
@@ -220,14 +215,8 @@ def _draw_curves(results: Results, designs: dict[str, Systems], figure: Figure) 
         if len(panels) == 1:
             legend(figure, dict(zip(styles, lines.values(), strict=False)))
         else:
-            axes.legend(
-                [*lines.values()][: len(styles)],
-                styles,
-                fontsize="x-small",
-                ncols=2,
-                loc="lower left",
-                handlelength=1.5,
-            )
+            handles = list(lines.values())[: len(styles)]  # without the floor
+            axes.legend(handles, styles, fontsize="x-small", ncols=2, loc="lower left", handlelength=1.5)
 
 
 def width(results: Results) -> Section | None:
