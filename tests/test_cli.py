@@ -93,8 +93,9 @@ def test_a_source_tree_runs_uninstalled_and_without_datasets_or_flask(tiny, fini
     script = """
 import importlib.metadata, sys
 find = importlib.metadata.Distribution.from_name
-importlib.metadata.Distribution.from_name = lambda name: find("not-installed" if name == "onevector" else name)
-sys.modules.update(dict.fromkeys(["datasets", "flask", "waitress", "huggingface_hub", "transformers"]))
+absent = ["datasets", "flask", "waitress", "huggingface_hub", "transformers"]
+importlib.metadata.Distribution.from_name = lambda name: find("absent" if name in ["onevector", *absent] else name)
+sys.modules.update(dict.fromkeys(absent))
 from onevector.cli import main
 main()
 """

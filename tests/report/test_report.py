@@ -51,6 +51,7 @@ def test_odd_names_stay_text_in_plots_and_tables(odd_report):
     )
 
 
+@pytest.mark.figures
 def test_odd_names_and_sentences_stay_text_on_the_page(odd_report, visit):
     text = unfolded(visit(uri(odd_report))).inner_text("body")
     assert all(odd in text for odd in [*ODD_NAMES, ODD_SENTENCE])
@@ -143,6 +144,7 @@ def test_a_single_empty_translation_still_draws():
     assert "no retention" in Path("out/report.html").read_text()
 
 
+@pytest.mark.figures
 @pytest.mark.parametrize("width", [375, 1200])
 def test_a_long_example_keeps_its_source_in_view_and_answers_every_key(width, run_copy, visit):
     words = [f" word{i}" for i in range(300)]
@@ -189,7 +191,7 @@ def test_the_page_opens_with_its_answer_explains_its_terms_and_links_its_files(f
     assert [page.locator(f"{part}:visible").count() for part in (".finding", "img", ".example")] == [1, 1, 1]
     assert page.locator(".fold").count() <= 5 < unfolded(page).locator(".finding:visible").count()
     for term in ("BLEU", "chrF", "Retention", "Token", "Seed", "The generated language"):
-        first = page.locator("section").filter(has_text=re.compile(term, re.I)).first
+        first = page.locator("section").filter(has_text=re.compile(rf"\b{term}s?\b", re.I)).first
         assert first.locator("dfn").filter(has_text=term).count(), term
 
 

@@ -79,7 +79,7 @@ def test_every_kind_of_file_gives_the_same_pairs():
     [
         ("missing.tsv", "^evaluate.other_tests.news.path: there is no file"),
         (".", "^evaluate.other_tests.news.path: . is a folder"),
-        ("data.columns.csv", r"^data.columns.csv, line 1.* evaluate.other_tests.news.columns=\["),
+        ("data.columns.csv", r"^data.columns.csv, line 1.* numbers in evaluate.other_tests.news.columns"),
         ("blank.en", "holds no sentence pair.*remove evaluate.other_tests.news"),
     ],
 )
@@ -99,7 +99,7 @@ def test_its_path_is_found_beside_the_config():
 
 def test_it_is_checked_against_the_training_text(tiny, run_copy, caplog):
     source, target = prepare(loading.load(tiny).data, no_progress).training_pair(0)
-    write_table([("a new sentence", "une phrase"), (source.upper(), target)])
+    write_table([("this one is new", "une phrase"), (source.upper(), target)])
     stage("evaluate", tiny, NEWS)
     leak = "1 of 2 news sentences also occur in training (the first is pair 2)"
     assert leak in caplog.text and leak in (run_copy / "report.html").read_text()

@@ -126,9 +126,10 @@ def fit(lines: Sequence[str], language: str) -> int:
 
 def foreign_language(sentence: str, declared: str) -> str | None:
     """What one sentence looks like, if it is far likelier in another language."""
-    (best, score), *_ = ranked = [each for each in _identifier().rank(sentence) if len(each[0]) == 2]
+    words = " ".join(regex.findall(r"(?:^|\b(?!\p{Lu}))\p{L}{2,}", sentence))  # names and symbols say nothing
+    (best, score), *_ = ranked = [each for each in _identifier().rank(words) if len(each[0]) == 2]
     own = max((score for code, score in ranked if _base(code) == _base(declared)), default=math.inf)
-    return display_name(best) if score > own + _FAR_LIKELIER and best not in _NO_EVIDENCE else None
+    return display_name(best) if score > own + _FAR_LIKELIER and words[8:] and best not in _NO_EVIDENCE else None
 
 
 def length_of(sentence: str, unit: LengthUnit) -> int:

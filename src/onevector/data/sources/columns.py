@@ -80,7 +80,6 @@ def by_content(rows: Sequence[Cells], data: DataConfig) -> tuple[Way | None, boo
 
 def is_header(first: Cells, below: Sequence[Cells]) -> bool | None:
     """Of a first row whose names give no way. None if it might be either a header or a pair."""
-
     if not _is_short(first):
         return False
     columns = [(cell.strip(), column) for cell, *column in zip(first, *below, strict=False)]
