@@ -12,9 +12,10 @@ from support import lines, prepared, read_corpus, stage, write, write_pairs
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.config.schema import TokenizerConfig
-from onevector.data.languages import default_bleu_tokenizer, default_unit
+from onevector.data.languages import default_unit
 from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
+from onevector.evaluation.sentence_stats import default_bleu_tokenizer
 from onevector.storage import files
 
 PAIRS = [("The kettle is on.", "La bouilloire chauffe."), ("We leave at six.", "Nous partons à six heures.")]

@@ -1,4 +1,4 @@
-"""Languages: their codes and names, telling them from their text, and how their scripts are measured and scored."""
+"""Languages: their codes and names, telling them from their text, and how their scripts are measured."""
 
 import math
 import unicodedata
@@ -13,7 +13,6 @@ import regex
 
 from onevector.config.schema import LengthUnit
 
-_BLEU_TOKENIZERS = {"Jpan": "ja-mecab", "Kore": "ko-mecab", "Hani": "zh"}
 _WITHOUT_SPACES = ("Jpan", "Hani", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
 # The letters of scripts that Unicode knows by other names.
 _LETTERS = {"Jpan": r"[\p{Hira}\p{Kana}]", "Kore": r"\p{Hang}", "Hans": r"\p{Hani}", "Hant": r"\p{Hani}"}
@@ -71,19 +70,14 @@ def _share_of(script: str, lines: Sequence[str]) -> float:
     return len(regex.findall(letters, text)) / max(1, len(regex.findall(r"[\p{L}\p{M}]", text)))
 
 
-def _special_script(lines: Sequence[str]) -> str | None:
+def special_script(lines: Sequence[str]) -> str | None:
     """Japanese is written mostly in Han, so a few kana decide."""
     shares = {script: _share_of(script, lines) for script in (*_WITHOUT_SPACES, "Kore")}
     return "Jpan" if shares["Jpan"] > 0.1 else next((script for script in shares if shares[script] > 0.3), None)
 
 
 def default_unit(lines: Sequence[str]) -> LengthUnit:
-    return "characters" if _special_script(lines) in _WITHOUT_SPACES else "words"
-
-
-def default_bleu_tokenizer(lines: Sequence[str]) -> str:
-    script = _special_script(lines)
-    return _BLEU_TOKENIZERS.get(script or "", "char" if script else "13a")
+    return "characters" if special_script(lines) in _WITHOUT_SPACES else "words"
 
 
 @cache

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from onevector.config.schema import LengthUnit
-from onevector.data.languages import default_bleu_tokenizer
 from onevector.data.splits import source_key
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
@@ -122,6 +121,3 @@ class Prepared:
     def sentences(self, name: str) -> list[Pair]:
         """The raw text of the validation or test split."""
         return [(source, target) for source, target in json.loads((self.folder / f"{name}.json").read_bytes())]
-
-    def bleu_tokenizer(self, name: str) -> str:
-        return default_bleu_tokenizer([reference for _, reference in self.sentences(name)])

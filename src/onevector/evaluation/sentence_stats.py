@@ -7,6 +7,9 @@ from itertools import count
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
+from onevector.config.schema import EvaluateConfig
+from onevector.data.languages import special_script
+from onevector.data.prepared import Prepared
 from onevector.errors import OnevectorError
 
 # The columns of a sentence's row.
@@ -14,6 +17,16 @@ OUTPUT_LENGTH, REFERENCE_LENGTH = 0, 1
 MATCHES, TOTALS = slice(2, 6), slice(6, 10)  # of 1- to 4-grams
 BLEU_COLUMNS, CHRF_COLUMNS, CAPPED = slice(0, 10), slice(10, 28), 28
 _CHRF = CHRF()
+_TOKENIZERS = {"Jpan": "ja-mecab", "Kore": "ko-mecab", "Hani": "zh"}
+
+
+def default_bleu_tokenizer(references: Sequence[str]) -> str:
+    script = special_script(references)
+    return _TOKENIZERS.get(script or "", "char" if script else "13a")
+
+
+def bleu_tokenizer(settings: EvaluateConfig, prepared: Prepared) -> str:
+    return settings.tokenize or default_bleu_tokenizer([text for _, text in prepared.sentences(settings.split)])
 
 
 def bleu_metric(tokenize: str, references: int = 1) -> BLEU:

@@ -20,7 +20,7 @@ from onevector.evaluation.counts import Counts
 from onevector.evaluation.differences import identity, system_settings
 from onevector.evaluation.examples import Alignment, Example, Examples, Texts, chosen_examples
 from onevector.evaluation.results import Results, Scores, SystemScores, Training
-from onevector.evaluation.sentence_stats import SentenceStats, bleu
+from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer
 from onevector.evaluation.summary import summarise
 from onevector.model.attention import PositionPrior
 from onevector.runs.folder import StoredWork, stored_work
@@ -128,7 +128,7 @@ def collect(
 ) -> tuple[Counts, Results, Examples, Texts]:
     """`models` has an Evaluation for each seed."""
     prepared, settings = inputs.prepared, experiment.evaluate
-    tokenize = settings.tokenize or prepared.bleu_tokenizer(settings.split)
+    tokenize = bleu_tokenizer(settings, prepared)
     translators = {name: seeds[0].job.translator() for name, seeds in models.items()}
 
     def count(other: str | None) -> tuple[Counts, Texts]:

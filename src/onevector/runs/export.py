@@ -17,7 +17,14 @@ from onevector.errors import OnevectorError
 from onevector.evaluation import faults
 from onevector.evaluation.counts import COUNTS, Counts, CountsBuilder, SystemCounts
 from onevector.evaluation.examples import Examples
-from onevector.evaluation.sentence_stats import CHRF_COLUMNS, OUTPUT_LENGTH, REFERENCE_LENGTH, bleu, chrf
+from onevector.evaluation.sentence_stats import (
+    CHRF_COLUMNS,
+    OUTPUT_LENGTH,
+    REFERENCE_LENGTH,
+    bleu,
+    bleu_tokenizer,
+    chrf,
+)
 from onevector.evaluation.texts import Text
 from onevector.migrations.folders import TABLE
 from onevector.runs.folder import CONFIG, finished_models, model_folder, outside_outputs, stored_work
@@ -44,7 +51,7 @@ def export(folder: Path, out: Path) -> list[Path]:
         home = Path(experiment.data.cache).expanduser() / str(provenance.get("data", {}).get("fingerprint"))
         prepared, split = cached(home) or prepare(experiment.data, no_progress), experiment.evaluate.split
         sources, *references = map(list, zip(*prepared.sentences(split), strict=True))
-        tokenize = experiment.evaluate.tokenize or prepared.bleu_tokenizer(split)
+        tokenize = bleu_tokenizer(experiment.evaluate, prepared)
         builder = CountsBuilder(sources, references, prepared.unit, tokenize)
         outputs = _models_outputs(folder, experiment, prepared) | _outside_outputs(folder, experiment, builder)
         # An outside system's own file may lie in this very folder.

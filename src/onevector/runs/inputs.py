@@ -19,7 +19,7 @@ from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
 from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.results import THIN, buckets_of
-from onevector.evaluation.sentence_stats import bleu_metric
+from onevector.evaluation.sentence_stats import bleu_metric, bleu_tokenizer
 from onevector.evaluation.texts import Text, output_warnings, reference_warnings
 from onevector.runs.outside import OutsideModel
 from onevector.runs.specs import ModelSpec, inherited_tokenizer, sources_of
@@ -58,7 +58,7 @@ class Inputs:
 
     def counter(self, other: str | None, evaluate: EvaluateConfig) -> CountsBuilder:
         sources, references = map(list, zip(*self.tests[other], strict=True))
-        tokenize = evaluate.tokenize or self.prepared.bleu_tokenizer(evaluate.split)
+        tokenize = bleu_tokenizer(evaluate, self.prepared)
         return CountsBuilder(sources, [references], self.prepared.unit, tokenize)
 
     def longest_source(self, evaluate: EvaluateConfig) -> int:
@@ -88,7 +88,7 @@ def read_inputs(
     with bars() as add_bar:
         prepared = prepare(data, add_bar("Preparing"), inherited_tokenizer(specs))
     warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
-    bleu_metric(evaluate.tokenize or prepared.bleu_tokenizer(evaluate.split))  # it may need a package
+    bleu_metric(bleu_tokenizer(evaluate, prepared))  # it may need a package
     tests = {None: prepared.sentences(evaluate.split), **tests}
     keys, seen = _training_keys(specs, prepared, data, warnings), {}
     for model in models:

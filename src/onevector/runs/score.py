@@ -8,11 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from onevector.config.schema import ScoreConfig, first_problem
-from onevector.data.languages import default_bleu_tokenizer, default_unit
+from onevector.data.languages import default_unit
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.examples import Texts, chosen_examples
 from onevector.evaluation.results import Results
+from onevector.evaluation.sentence_stats import default_bleu_tokenizer
 from onevector.evaluation.summary import summarise
 from onevector.evaluation.texts import (
     Given,

@@ -13,7 +13,7 @@ from onevector.data.languages import length_of
 from onevector.data.prepared import EncodedPair
 from onevector.data.splits import JOIN_COUNTS, longest_part
 from onevector.data.tokenizer import END, PAD, START
-from onevector.evaluation.sentence_stats import SentenceStats, bleu, interval, resampled_bleu
+from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer, interval, resampled_bleu
 from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Join, Joined, Loss, LossAtLength
 from onevector.model.seq2seq import Seq2Seq
@@ -32,7 +32,7 @@ def joined(context: Context) -> Joined | None:
     def translate(sentences: list[str]) -> list[str]:
         return context.translator.texts(context.translator.search(sentences, **settings.search))
 
-    tokenize = settings.tokenize or context.prepared.bleu_tokenizer(settings.split)
+    tokenize = bleu_tokenizer(settings, context.prepared)
     joins = measure_joins(translate, pairs[:_MOST_SENTENCES], tokenize, unit, settings.resamples)
     in_training = context.prepared.manifest["joins"] > 0
     return Joined(longest=longest, in_training=in_training, joins=joins) if joins else None
