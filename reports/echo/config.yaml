@@ -5,10 +5,13 @@ data:
   source_lang: en
   target_lang: fr
   hub_config: null
+  revision: null
+  max_unpacked_gb: null
   columns: null
   check: true
   max_pairs: null
   max_ratio: 2.0
+  drop_overlap: false
   joins: 0.0
   length_unit: null
   tokenizer:
@@ -16,6 +19,7 @@ data:
     size: 4000
     character_coverage: 0.9999
     keep_latin: true
+    byte_fallback: false
   held_out:
     buckets: [5, 10, 15, 20, 30, 40, 50, 60]
     test: 400
@@ -51,6 +55,7 @@ train:
   sampled_softmax:
     negatives: 512
     until: 0.9
+  label_smoothing: 0.0
   optimizer: adamw
   learning_rate: 0.0025
   warmup_steps: 150
@@ -99,7 +104,7 @@ report:
   lead: null
 seeds: [1]
 provenance:
-  format: 3
+  format: 4
   command:
   - echo
   versions:
@@ -114,7 +119,7 @@ provenance:
   precision: 32-true
   working_folder: ../..
   data:
-    fingerprint: 4c9a61cdfc446082
+    fingerprint: b74bafde58b01e2a
     splits:
       train:
         origin: train.txt
@@ -138,8 +143,8 @@ provenance:
     dropped:
       over 10,000 characters or 1,024 tokens: 1
     reading:
-      Read as test: test.txt
       Read as train: train.txt
       Read as validation: validation.txt
+      Read as test: test.txt
     warnings:
-    - The vocabulary lacks 51 rare characters of the training text, such as U+00AD Ε ʼ Τ Α Ν Ο − • ―. They become ⁇ in 784 places, and in 1 of 3,200 test references. To keep them, set data.tokenizer.character_coverage=1.
+    - The vocabulary lacks 51 rare characters of the training text, such as U+00AD Ε ʼ Τ Α Ν Ο − • ―. They become ⁇ in 784 places, and in 1 of 3,200 test references. A new vocabulary keeps them with data.tokenizer.byte_fallback=true.
