@@ -11,7 +11,10 @@ models:
   # The controls: a vector that is trained for this job, one that knows no order, and no bottleneck.
   lstm: {encoder: lstm}
   bag-of-words: {encoder: mean}
-  minilm-tokens: {encoder: {name: pretrained, model: sentence-transformers/all-MiniLM-L6-v2}, attention: dot}
+  minilm-tokens:
+    encoder: {name: pretrained, model: sentence-transformers/all-MiniLM-L6-v2}
+    attention: dot
+    train: {steps: 2000}  # token states are too large to keep, so each step runs the encoder
 train:
   steps: 6000
   max_length: 40

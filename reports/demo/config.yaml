@@ -5,10 +5,13 @@ data:
   source_lang: en
   target_lang: xx
   hub_config: null
+  revision: null
+  max_unpacked_gb: null
   columns: null
   check: true
   max_pairs: null
   max_ratio: 2.0
+  drop_overlap: true
   joins: 0.0
   length_unit: null
   tokenizer:
@@ -16,6 +19,7 @@ data:
     size: 4000
     character_coverage: 0.9999
     keep_latin: true
+    byte_fallback: true
   held_out:
     buckets: [10, 20, 30, 40, 50, 60]
     test: 200
@@ -49,6 +53,7 @@ train:
     short_bias: 1.0
   even_lengths: false
   sampled_softmax: null
+  label_smoothing: 0.0
   optimizer: adamw
   learning_rate: 0.003
   warmup_steps: 50
@@ -94,7 +99,7 @@ report:
   lead: null
 seeds: [1]
 provenance:
-  format: 3
+  format: 4
   command:
   - demo
   - studies=[probe, path]
@@ -110,7 +115,7 @@ provenance:
   precision: 32-true
   working_folder: ../..
   data:
-    fingerprint: def708b04eed4576
+    fingerprint: 9b238e45bb42f02e
     splits:
       train:
         origin: the generated language
