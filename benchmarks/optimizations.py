@@ -19,7 +19,6 @@ CASES = [
     ("recurrence", "europarl model.input_feeding=true"),
     ("recurrence", "search"),
     ("loss", FULL_SOFTMAX),
-    ("memory reuse", FULL_SOFTMAX),
     ("8-bit products", "approximate"),
 ]
 
@@ -41,8 +40,7 @@ def gains(data: str) -> Iterator[list[str]]:
 
 
 def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
-    if without != "memory reuse":
-        tune_memory()
+    tune_memory()
     import torch
 
     import onevector

@@ -1,7 +1,6 @@
 """Tasks side by side, in a pool of processes. On a CPU that beats giving one model more threads."""
 
 import atexit
-import ctypes
 import gc
 import io
 import logging
@@ -30,11 +29,6 @@ class Task(NamedTuple):
 
 def tune_memory() -> None:
     """Process-wide and lasting, so only for processes that onevector owns. Call it before importing torch."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        # Reuse freed memory: by default each large tensor is new pages, which the kernel must zero.
-        trim_threshold, mmap_threshold = -1, -3
-        libc.mallopt(trim_threshold, 256 * 2**20)
-        libc.mallopt(mmap_threshold, 32 * 2**20)
     # Python's full collections would add half to the time that it takes to import torch and Lightning, and to exit.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
