@@ -207,7 +207,8 @@ def test_each_committed_reports_command_starts_in_an_empty_folder(report):
     about = read_results(ROOT / "reports" / report)["about"]
     program, command, *experiment = shlex.split(about["To repeat"])
     assert (program, command) == ("onevector", "run") and about["To repeat"] in (ROOT / "docs/results.md").read_text()
-    process = prepare(ONLINE, "data.max_pairs=200", experiment=experiment)
+    controls = ["--only", "lstm"] if report == "embeddings" else []  # the stand-in has no pretrained models
+    process = prepare(ONLINE, "data.max_pairs=200", *controls, experiment=experiment)
     assert process.returncode == 0, process.stderr.decode()
     assert about["Its numbers will be"].startswith("Only close" if DOWNLOADED else "Equal")
 

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,7 +12,6 @@ import pytest
 import torch
 from support import (
     ATTENTION,
-    COMMAND,
     ROOT,
     cli,
     newest_checkpoint,
@@ -80,16 +80,20 @@ def test_under_torchrun(tiny, one_process):
     assert_matches(one_process)
 
 
+def run_as_two_nodes(tiny, variables):
+    """Gives what each process wrote to standard error."""
+    command = "run", tiny, *SETTINGS, "train.num_nodes=2", "--out", "two"
+    with ThreadPoolExecutor() as pool:
+        processes = list(pool.map(lambda own: cli(*command, env=os.environ | own), variables))
+    messages = [process.stderr.decode() for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], messages
+    return messages
+
+
 def test_on_two_nodes_with_the_variables_that_slurm_sets(tiny, one_process):
     shared = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_LOCALID": "0"}
     shared |= {"SLURM_JOB_NAME": "test", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    command = [*COMMAND, "run", tiny, *SETTINGS, "train.num_nodes=2", "--out", "two"]
-    nodes = [subprocess.Popen(command, env=os.environ | shared | {"SLURM_PROCID": n, "SLURM_NODEID": n}) for n in "01"]
-    try:
-        assert [node.wait(200) for node in nodes] == [0, 0]
-    finally:
-        for node in nodes:
-            node.kill()
+    run_as_two_nodes(tiny, [shared | {"SLURM_PROCID": node, "SLURM_NODEID": node} for node in "01"])
     assert_matches(one_process)
 
 
@@ -105,17 +109,8 @@ def slurm(rank, **more):
 
 def test_under_srun_with_only_a_number_of_tasks(tiny, one_process):
     """Both run on one machine, though the config speaks of two."""
-    command, port = [*COMMAND, "run", tiny, *SETTINGS, "train.num_nodes=2", "--out", "two"], str(free_port())
-    tasks = [
-        subprocess.Popen(command, env=os.environ | slurm(rank, MASTER_PORT=port), stderr=subprocess.PIPE)
-        for rank in "01"
-    ]
-    try:
-        messages = [task.communicate(timeout=300)[1].decode() for task in tasks]
-    finally:
-        for task in tasks:
-            task.kill()
-    assert [task.returncode for task in tasks] == [0, 0], messages
+    port = str(free_port())
+    messages = run_as_two_nodes(tiny, [slurm(rank, MASTER_PORT=port) for rank in "01"])
     assert "waiting for all 2 processes" in messages[0] and "waiting for rank 0" in messages[1]
     assert_matches(one_process)
 

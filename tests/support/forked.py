@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 from matplotlib.figure import Figure
@@ -32,6 +33,8 @@ def _main(arguments, folder, environment, streams, draws):
     os.environ.clear()
     os.environ.update(environment)
     vars(page).update({} if draws else NO_FIGURES)
+    if hub_client := sys.modules.get("huggingface_hub.utils._http"):  # it would wait 23 s for a closed port
+        hub_client.time = SimpleNamespace(**vars(time) | {"sleep": lambda _: None})
     for number, path in enumerate(streams):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), number)
     sys.stdin, sys.argv = open(0), ["onevector", *arguments]  # noqa: SIM115
