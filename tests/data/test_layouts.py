@@ -83,6 +83,13 @@ def test_a_placeholder_is_an_empty_side_and_is_never_held_out(cell):
     assert read_corpus(write("b.tsv", "en\tde\nzero\tnull\n"), target_lang="de") == {"train": [("zero", "null")]}
 
 
+@pytest.mark.parametrize(("kind", "line"), [(",", 4), ("\t", 4), ("jsonl", 3)])
+def test_a_nul_is_named_with_its_line(kind, line):
+    rows = [(en, fr + "\0" * (i == 2)) for i, (en, fr) in enumerate(PAIRS)]
+    with pytest.raises(OnevectorError, match=f"line {line}: .* a NUL"):
+        read_corpus(as_file(kind, ("en", "fr"), rows))
+
+
 @pytest.mark.parametrize("header", [[], ["text"]])
 @pytest.mark.parametrize("quote", ["", '"'])
 @pytest.mark.parametrize("mark", ["; ", ", ", " has 1,500 "])

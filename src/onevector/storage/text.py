@@ -21,7 +21,7 @@ MAX_SENTENCE = 10_000  # characters
 MAX_ROW = 1_000_000  # characters in a line of a table, which may hold many other columns
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _BAD_BYTES = "\ud800"  # stands for them, so that their line can be named
-BAD_TEXT = re.compile("[\ud800-\udfff]")
+_HAS_NUL = "holds a NUL character, which is not text. Remove it."
 
 Pair = tuple[str, str]
 
@@ -42,7 +42,7 @@ def _lines(stream: TextIO, name: str, limit: int, keep_long: bool = False) -> It
         if _BAD_BYTES in line or line.count("\0") > len(line) / 4:
             problem = "not UTF-8 text (another encoding, or a binary file). Save it as UTF-8."
         elif "\0" in line:
-            problem = "it holds a NUL character, which is not text. Remove it."
+            problem = f"it {_HAS_NUL}"
         elif number == 1 and raw[-1] != "\n" and raw.count("\r") > 1:
             problem = "lines end in a bare CR. Save it with LF or CRLF endings."
         elif len(line) > limit and not keep_long:
@@ -102,6 +102,13 @@ def lines_as_they_come(stream: Any, name: str) -> Iterator[list[str]]:
             raise batch[-1]
         if batch[-1] is None:
             return
+
+
+def cell_problem(cell: str) -> str | None:
+    """JSON and Parquet can hold what a line of text cannot."""
+    if re.search("[\ud800-\udfff]", cell):
+        return "is not text, or is missing. Correct it."
+    return _HAS_NUL if "\0" in cell else None
 
 
 def tidy(sentence: str) -> str:

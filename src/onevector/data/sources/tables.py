@@ -12,7 +12,7 @@ from onevector.data.languages import names_language
 from onevector.data.sources import columns
 from onevector.data.sources.corpus import Notes, Numbered, Row
 from onevector.errors import OnevectorError
-from onevector.storage.text import BAD_TEXT, MAX_ROW, Pair
+from onevector.storage.text import MAX_ROW, Pair, cell_problem
 
 _HEADER_ROWS = 10  # how far down a header may stand, below titles
 
@@ -46,8 +46,8 @@ def read_table(
                     f"{path}, line {number}: {len(cells)} columns where other rows have {width}. "
                     "Fix the row: keep one pair a row, and quote or remove a stray delimiter."
                 )
-            elif bad := [first[1][i] for i in way if BAD_TEXT.search(cells[i])]:
-                raise OnevectorError(f"{path}, {unit} {number}: '{bad[0]}' is not text, or is missing. Correct it.")
+            elif bad := [f"'{first[1][i]}' {problem}" for i in way if (problem := cell_problem(cells[i]))]:
+                raise OnevectorError(f"{path}, {unit} {number}: {bad[0]}")
             else:
                 yield number, (cells[way[0]], cells[way[-1]])
 
