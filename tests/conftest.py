@@ -37,7 +37,7 @@ def isolated(tmp_path, monkeypatch, caplog):
 @pytest.fixture(autouse=True)
 def no_figures(request, monkeypatch):
     for name, stand_in in () if request.node.get_closest_marker("figures") else NO_FIGURES.items():
-        monkeypatch.setattr(f"onevector.report.page.{name}", stand_in)
+        monkeypatch.setattr(f"onevector.reporting.page.{name}", stand_in)
 
 
 @pytest.fixture(scope="session")

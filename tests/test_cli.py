@@ -14,7 +14,7 @@ import onevector
 from onevector.config import loading
 from onevector.data.prepare import prepare
 from onevector.evaluation.results import Results
-from onevector.report.terminal import print_summary
+from onevector.reporting.terminal import print_summary
 from onevector.runtime.progress import no_progress
 from onevector.storage.text import lines_as_they_come
 

@@ -116,8 +116,8 @@ def plot(
     style: Literal["column", "page", "slides"] | None = None,
 ) -> "Figure":
     """The curve of a run's folder, or of several joined. `systems` picks and orders lines; a mapping renames them."""
-    from onevector.report.charts import METRICS, draw_curve
-    from onevector.report.style import make_figure, styling
+    from onevector.reporting.charts import METRICS, draw_curve
+    from onevector.reporting.style import make_figure, styling
     from onevector.runs.report import chosen_results
 
     if str(metric).lower() not in METRICS:

@@ -106,8 +106,8 @@ _add_stage("evaluate", "Translate the test set with the trained models, score it
 
 
 def _close_with(results: "Results", out: Path) -> None:
-    from onevector.report.page import PAGE
-    from onevector.report.terminal import print_summary
+    from onevector.reporting.page import PAGE
+    from onevector.reporting.terminal import print_summary
 
     print_summary(results)
     print(f"\nReport: {out / PAGE}")

@@ -42,12 +42,12 @@ class AttentionMap(NamedTuple):
     translation: str
 
     def plot(self) -> "Figure":
-        from onevector.report.style import heat_map
+        from onevector.reporting.style import heat_map
 
         return heat_map(self.source, self.target, self.weights)
 
     def _repr_html_(self) -> str:
-        from onevector.report.style import data_url, save
+        from onevector.reporting.style import data_url, save
 
         picture = f'<img src="{data_url(save(self.plot(), "png"), "png")}" alt="Attention" style="zoom: 0.6">'
         return f"<figure>{picture}<figcaption>{html.escape(self.translation)}</figcaption></figure>"

@@ -11,14 +11,13 @@ from support import component, small_model
 from support.scores import REFERENCES, summary
 from torch import nn
 
-from onevector import Encoded, Encoder
+from onevector import Encoded, Encoder, studies
 from onevector.config.schema import Study
-from onevector.evaluation import studies
-from onevector.evaluation.studies import cost, length, path, probe
 from onevector.evaluation.study_results import Joined, PathLength, Speed
-from onevector.report.page import drawings, sections
-from onevector.report.sections.costs import slope
-from onevector.report.style import make_figure, styling
+from onevector.reporting.page import drawings, sections
+from onevector.reporting.sections.costs import slope
+from onevector.reporting.style import make_figure, styling
+from onevector.studies import cost, length, path, probe
 
 CPU = torch.device("cpu")
 
@@ -208,7 +207,7 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
 
 @pytest.mark.parametrize("name", get_args(Study))
 def test_every_study_has_a_function_and_a_section(name):
-    file = import_module(f"onevector.evaluation.studies.{studies._FILES[name]}")
+    file = import_module(f"onevector.studies.{studies._FILES[name]}")
     assert callable(getattr(file, name)) and f"tables/{name}.csv" in drawings()
 
 

@@ -141,7 +141,7 @@ def test_a_model_dir_runs_its_code_only_when_trusted(tiny):
 
 
 def test_an_encoder_that_takes_ids_goes_through_every_stage_and_study(tiny, monkeypatch):
-    monkeypatch.setattr("onevector.evaluation.studies.cost.LENGTHS", [16])
+    monkeypatch.setattr("onevector.studies.cost.LENGTHS", [16])
     results = stage("run", tiny, f"models={{own: {{encoder: '{BROKEN}:OwnEmbeddings'}}}}", "studies=[loss,path,cost]")
     studies = results.systems["own"].studies
     assert studies["cost"]["lengths"] and not studies["cost"]["stopped"] and studies["loss"] and studies["path"]

@@ -10,7 +10,7 @@ from support import ATTENTION, lines, prepared, stage, write, write_pairs
 from onevector import OnevectorError
 from onevector.data.sources.generated import generate
 from onevector.evaluation.results import Results
-from onevector.report.findings import overall_on
+from onevector.reporting.findings import overall_on
 from onevector.runs.report import redraw
 from onevector.storage.model_folder import TRAINED_ON
 

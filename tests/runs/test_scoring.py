@@ -18,7 +18,7 @@ from onevector import OnevectorError
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.results import buckets_of
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
-from onevector.report.findings import caveats, conclusion, findings
+from onevector.reporting.findings import caveats, conclusion, findings
 
 
 def assert_buckets_equal_sacrebleu(system, sources, references, outputs, *more):

@@ -15,9 +15,9 @@ from support.simulated_cuda import CUDA, SimulatedCuda
 from support.waits import CountingCuda
 
 import onevector
+from onevector import studies
 from onevector.config import loading
 from onevector.data.prepare import prepare
-from onevector.evaluation import studies
 from onevector.model.search import ModelStepper, beam_search
 from onevector.runtime.progress import no_progress
 from onevector.storage.model_folder import ModelMetadata
@@ -84,8 +84,8 @@ def test_search_waits_once_a_step():
 
 @pytest.mark.parametrize("name", ["joined", "loss", "probe", "path", "cost", "speed"])
 def test_every_study_runs(name, tiny, finished, monkeypatch):
-    monkeypatch.setattr("onevector.evaluation.studies.probe.measure.__defaults__", (3,))
-    monkeypatch.setattr("onevector.evaluation.studies.cost.LENGTHS", [16])
+    monkeypatch.setattr("onevector.studies.probe.measure.__defaults__", (3,))
+    monkeypatch.setattr("onevector.studies.cost.LENGTHS", [16])
     # Only a real card can answer these.
     for function, answer in (
         ("get_device_name", "a GPU"),

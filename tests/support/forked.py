@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import psutil
 from matplotlib.figure import Figure
 
-from onevector.report import page, style
+from onevector.reporting import page, style
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(

@@ -15,7 +15,7 @@ from onevector.evaluation.examples import EXAMPLES, Examples
 from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.results import RESULTS, Results
 from onevector.migrations.records import switches
-from onevector.report.page import PAGE, drawings
+from onevector.reporting.page import PAGE, drawings
 from onevector.runs.folder import CONFIG, MODELS, finished_models
 from onevector.storage.files import DamagedFile, digest
 from onevector.storage.model_folder import METADATA, ModelMetadata

@@ -20,7 +20,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
 from onevector.errors import OnevectorError
 from onevector.play.models import MOST_CHARACTERS, Task
-from onevector.report.page import templates
+from onevector.reporting.page import templates
 
 # Requests that may wait for the models at once. Curves have as many places again, so they never crowd out an answer.
 MOST_WAITING = 96

@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError
-from onevector.report.words import duration
+from onevector.reporting.words import duration
 from onevector.runs.jobs import Job, plan_training
 from onevector.runs.stages import Options, Run, Stage
 from onevector.runtime.devices import launched_ranks, now, pick_device

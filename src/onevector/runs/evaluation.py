@@ -11,11 +11,11 @@ from typing import Any, get_args
 
 import numpy as np
 
+from onevector import studies
 from onevector.config import loading
 from onevector.config.schema import GENERATED, Experiment, Study
 from onevector.data.languages import length_of
 from onevector.data.tokenizer import UNKNOWN
-from onevector.evaluation import studies
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.differences import identity, system_settings
 from onevector.evaluation.examples import Alignment, Example, Examples, Texts, chosen_examples

@@ -13,7 +13,7 @@ from onevector.evaluation.counts import COUNTS, Counts
 from onevector.evaluation.examples import EXAMPLES, Examples
 from onevector.evaluation.results import RESULTS, Results
 from onevector.migrations import folders
-from onevector.report.page import PAGE, drawings, report_files
+from onevector.reporting.page import PAGE, drawings, report_files
 from onevector.runs.folder import CONFIG, MODELS
 from onevector.storage import files
 from onevector.storage.model_folder import METADATA

@@ -16,7 +16,7 @@ from onevector.evaluation.examples import Examples
 from onevector.evaluation.results import RESULTS, Results
 from onevector.evaluation.summary import resummarise
 from onevector.migrations.folders import count_faults_again, load_results
-from onevector.report.page import report_files
+from onevector.reporting.page import report_files
 from onevector.runs.folder import CONFIG
 from onevector.runs.ownership import STORED, OutFolder, origin
 from onevector.runs.score import score_settings

@@ -23,7 +23,7 @@ from onevector.evaluation.texts import (
     output_warnings,
     reference_warnings,
 )
-from onevector.report.page import PAGE
+from onevector.reporting.page import PAGE
 from onevector.runs.ownership import STORED, OutFolder
 from onevector.runtime.progress import log
 from onevector.storage.files import locked

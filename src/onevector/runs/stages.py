@@ -13,7 +13,7 @@ from onevector.data.prepare import prepare
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.results import RESULTS, Results
 from onevector.migrations.folders import data_for
-from onevector.report.page import PAGE, drawings
+from onevector.reporting.page import PAGE, drawings
 from onevector.runs.evaluation import Evaluation, collect, outside_tasks, versions
 from onevector.runs.folder import CONFIG, MODELS, finished_models, model_folder, outside_outputs
 from onevector.runs.inputs import Inputs, read_inputs

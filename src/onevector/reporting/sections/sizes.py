@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from onevector.evaluation.differences import differing_keys, families
 from onevector.evaluation.results import Difference, Results, SystemScores
-from onevector.report.charts import Panel, draw_curves, draw_panels, label_ends, log_axis
-from onevector.report.descriptions import design_of, values_of
-from onevector.report.findings import seed_notes, shown_buckets
-from onevector.report.sections import Section
-from onevector.report.style import Style, grid, is_narrow, legend, nth_style
-from onevector.report.tables import Table
-from onevector.report.words import listed, number, span
+from onevector.reporting.charts import Panel, draw_curves, draw_panels, label_ends, log_axis
+from onevector.reporting.descriptions import design_of, values_of
+from onevector.reporting.findings import seed_notes, shown_buckets
+from onevector.reporting.sections import Section
+from onevector.reporting.style import Style, grid, is_narrow, legend, nth_style
+from onevector.reporting.tables import Table
+from onevector.reporting.words import listed, number, span
 
 # What a design may change about a model. Whether it has a position prior follows from its memory and attention.
 _STATE = ("model.memory.", "model.attention", "model.summary_size", "model.width", "model.position_prior")

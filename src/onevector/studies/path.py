@@ -9,12 +9,12 @@ from torch import Tensor
 
 from onevector.data.prepared import EncodedPair
 from onevector.data.tokenizer import END, START
-from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Gradients, PathLength
 from onevector.model.encoders.base import run_encoder
 from onevector.model.seq2seq import Seq2Seq
 from onevector.parts.build import initial_model
 from onevector.storage.files import DamagedFile
+from onevector.studies import Context
 
 _SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each
 _CHECKED = 5  # sentences

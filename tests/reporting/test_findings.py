@@ -10,12 +10,12 @@ from onevector.config.schema import ScoreConfig
 from onevector.evaluation.counts import CountsBuilder
 from onevector.evaluation.results import Training
 from onevector.evaluation.summary import summarise
-from onevector.report.charts import best_of_each_kind, thinned
-from onevector.report.descriptions import descriptions
-from onevector.report.findings import advice, conclusion, diagnosis, findings
-from onevector.report.page import sections
-from onevector.report.style import make_figure, styling
-from onevector.report.words import span
+from onevector.reporting.charts import best_of_each_kind, thinned
+from onevector.reporting.descriptions import descriptions
+from onevector.reporting.findings import advice, conclusion, diagnosis, findings
+from onevector.reporting.page import sections
+from onevector.reporting.style import make_figure, styling
+from onevector.reporting.words import span
 
 BASE = {"model.width": 8, "model.position_prior": True, "train.steps": 100}
 FADING = spoil(REFERENCES, lambda line: len(line.split()) / 100)

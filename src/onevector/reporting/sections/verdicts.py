@@ -5,12 +5,12 @@ import math
 from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.results import Results, SystemScores
 from onevector.evaluation.study_results import Joined, Loss
-from onevector.report.findings import HOLDS_UP, are_close, training_limits, with_shape
-from onevector.report.sections import Section, measured
-from onevector.report.sections.costs import tokens_in
-from onevector.report.sections.studies import join_cost, pooled, worsens
-from onevector.report.tables import Table
-from onevector.report.words import listed, number, span
+from onevector.reporting.findings import HOLDS_UP, are_close, training_limits, with_shape
+from onevector.reporting.sections import Section, measured
+from onevector.reporting.sections.costs import tokens_in
+from onevector.reporting.sections.studies import join_cost, pooled, worsens
+from onevector.reporting.tables import Table
+from onevector.reporting.words import listed, number, span
 
 _SMALL_PART = 0.25  # of the fall; an explanation of less is ruled out
 

@@ -14,10 +14,10 @@ from onevector.data.prepared import EncodedPair
 from onevector.data.splits import JOIN_COUNTS, longest_part
 from onevector.data.tokenizer import END, PAD, START
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer, interval, resampled_bleu
-from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Join, Joined, Loss, LossAtLength
 from onevector.model.seq2seq import Seq2Seq
 from onevector.storage.text import Pair
+from onevector.studies import Context
 from onevector.translator import pad
 
 _MOST_SENTENCES, _BATCH = 1200, 32

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from onevector.data.tokenizer import END
-from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Probe
+from onevector.studies import Context
 from onevector.translator import pad
 
 _TRAINING_SENTENCES = 30_000

@@ -14,12 +14,12 @@ from markupsafe import Markup
 from onevector.evaluation.examples import Example, Examples
 from onevector.evaluation.results import Results
 from onevector.evaluation.words import compare
-from onevector.report.descriptions import descriptions
-from onevector.report.findings import advice
-from onevector.report.sections import Section, costs, scores, sizes, studies, verdicts
-from onevector.report.style import FORMATS, data_url, make_figure, save, styling
-from onevector.report.tables import TABLE_FORMATS, dashed
-from onevector.report.words import duration, listed
+from onevector.reporting.descriptions import descriptions
+from onevector.reporting.findings import advice
+from onevector.reporting.sections import Section, costs, scores, sizes, studies, verdicts
+from onevector.reporting.style import FORMATS, data_url, make_figure, save, styling
+from onevector.reporting.tables import TABLE_FORMATS, dashed
+from onevector.reporting.words import duration, listed
 
 PAGE = "report.html"
 _CURVE = "bleu-by-length"
@@ -51,7 +51,7 @@ _LEADS = {"width": "The width of the vector", "sizes": "The size of the state", 
 
 def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([*more, jinja2.PackageLoader("onevector.report", "templates")]),
+        loader=jinja2.ChoiceLoader([*more, jinja2.PackageLoader("onevector.reporting", "templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from onevector.evaluation.results import Curve, Results
-from onevector.report.findings import bucket_labels, label_of, shown_buckets, training_limits
-from onevector.report.style import GREY, Style, grid, is_narrow, legend, styles_of, width_in_ems
+from onevector.reporting.findings import bucket_labels, label_of, shown_buckets, training_limits
+from onevector.reporting.style import GREY, Style, grid, is_narrow, legend, styles_of, width_in_ems
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
 _MOST_LINES, _THINNED = 12, 8

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from onevector.evaluation.results import THIN, WEAK, BucketScores, Comparison, Results, SystemScores
-from onevector.report.words import listed, number, span, subject
+from onevector.reporting.words import listed, number, span, subject
 
 HOLDS_UP = 0.8  # an interval of retention that holds 1 but reaches below this is too wide to say anything
 _CLOSE = 1.15  # the most by which two systems' BLEU on short sentences may differ, for their retentions to be compared

@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from onevector.evaluation.results import Results
-from onevector.report.findings import advice, conclusion, diagnosis, overall_on, warnings
-from onevector.report.sections.scores import summary_table
+from onevector.reporting.findings import advice, conclusion, diagnosis, overall_on, warnings
+from onevector.reporting.sections.scores import summary_table
 
 _WIDTH, _MOST_FAULTS = 100, 3
 _SHORTER = {"Minus first": "Diff.", "Significant": "Sig."}

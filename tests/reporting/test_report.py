@@ -13,8 +13,8 @@ from support.scores import REFERENCES, SOURCES, score, spoil, summary
 import onevector
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.evaluation.results import Results
-from onevector.report.findings import caveats
-from onevector.report.page import drawings, sections
+from onevector.reporting.findings import caveats
+from onevector.reporting.page import drawings, sections
 from onevector.runs.report import redraw
 
 ODD_NAMES = ["<script>alert(1)</script>", "$\\frac{a$", "_hidden", "=1+1", "a|b & 100%", "[ours]"]

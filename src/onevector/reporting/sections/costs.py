@@ -7,11 +7,11 @@ import numpy as np
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.evaluation.study_results import Cost, CostAtLength, Speed
-from onevector.report.charts import Panel, best_of_each_kind, draw_panels, thinned
-from onevector.report.findings import few, shown_buckets, training_states
-from onevector.report.sections import Section, measured
-from onevector.report.tables import Table
-from onevector.report.words import number, span, subject
+from onevector.reporting.charts import Panel, best_of_each_kind, draw_panels, thinned
+from onevector.reporting.findings import few, shown_buckets, training_states
+from onevector.reporting.sections import Section, measured
+from onevector.reporting.tables import Table
+from onevector.reporting.words import number, span, subject
 
 _DEPTH_NOTE = (
     " A CPU's time follows the total work, so it cannot show what a shallow model gains on a GPU, which runs all "

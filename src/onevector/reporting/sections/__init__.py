@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from onevector.errors import OnevectorError
 from onevector.evaluation.results import Results
-from onevector.report.tables import Table
+from onevector.reporting.tables import Table
 
 Numbers = TypeVar("Numbers", bound=BaseModel)
 

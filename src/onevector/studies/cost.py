@@ -14,13 +14,13 @@ from torch import Tensor
 from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, PAD
 from onevector.errors import describe
-from onevector.evaluation.studies import Context
 from onevector.evaluation.study_results import Cost, CostAtLength, Speed
 from onevector.model.encoders.base import Encoder, run_encoder
 from onevector.model.ops.precision import switched_off
 from onevector.model.search import ModelStepper
 from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.devices import device_name, now
+from onevector.studies import Context
 from onevector.training.sampler import cut_batches
 
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens

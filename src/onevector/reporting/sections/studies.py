@@ -9,11 +9,11 @@ from matplotlib.ticker import PercentFormatter
 
 from onevector.evaluation.results import BucketScores, Results, SystemScores
 from onevector.evaluation.study_results import Gradients, Joined, Loss, PathLength, Probe
-from onevector.report.charts import Panel, draw_panels, thinned
-from onevector.report.findings import few, shown_buckets
-from onevector.report.sections import Section, measured
-from onevector.report.tables import Table
-from onevector.report.words import listed, number, span
+from onevector.reporting.charts import Panel, draw_panels, thinned
+from onevector.reporting.findings import few, shown_buckets
+from onevector.reporting.sections import Section, measured
+from onevector.reporting.tables import Table
+from onevector.reporting.words import listed, number, span
 
 _FEWEST = 20  # tokens in a cell of the probe's map that is drawn
 

@@ -8,13 +8,13 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from onevector.evaluation.results import THIN, Curve, Difference, Results, Scores
-from onevector.report import findings
-from onevector.report.charts import Panel, draw_curve, draw_curves, draw_panels, thinned
-from onevector.report.findings import are_close, few, shown_buckets
-from onevector.report.sections import Section
-from onevector.report.style import grid, legend, nth_style
-from onevector.report.tables import Table
-from onevector.report.words import bounds, listed, number, span
+from onevector.reporting import findings
+from onevector.reporting.charts import Panel, draw_curve, draw_curves, draw_panels, thinned
+from onevector.reporting.findings import are_close, few, shown_buckets
+from onevector.reporting.sections import Section
+from onevector.reporting.style import grid, legend, nth_style
+from onevector.reporting.tables import Table
+from onevector.reporting.words import bounds, listed, number, span
 
 _MEASURES: dict[str, Callable[[Any], float | None]] = {
     "Missing at the start": lambda part: part.diagnosis and part.diagnosis.missing[0],
