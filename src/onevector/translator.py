@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from onevector.config.schema import ModelConfig
-from onevector.data.batches import Text
+from onevector.data.batches import SourceSentences
 from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.model.approximate import approximated
@@ -235,8 +235,10 @@ class Translator:
             "`onevector check` tests a part further."
         )
 
-    def _source(self, sentences: Sequence[str]) -> tuple[Tensor, Text]:
-        return pad([[*ids, END] for ids in self._token_ids(sentences)], self.device), Text(list(map(tidy, sentences)))
+    def _source(self, sentences: Sequence[str]) -> tuple[Tensor, SourceSentences]:
+        return pad([[*ids, END] for ids in self._token_ids(sentences)], self.device), SourceSentences(
+            list(map(tidy, sentences))
+        )
 
     def _in_batches(self, sentences: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
         for rows in _batches([[*ids, END] for ids in self._token_ids(sentences)], 64, _BATCH_TOKENS):

@@ -45,7 +45,7 @@ def loss_and_search(model, fast):
     loss = model.loss(BATCH)
     with torch.no_grad():
         stepper = ModelStepper(model, BATCH.source)
-        return loss, torch.cat([stepper.advance(BATCH.decoder_input[:, [step]], step) for step in range(4)], 1)
+        return loss, torch.cat([stepper.advance(BATCH.decoder_input[:, [step]]) for step in range(4)], 1)
 
 
 def assert_edit_counts(model, edit):

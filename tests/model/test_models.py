@@ -58,7 +58,7 @@ def test_teacher_forcing_and_steps_compute_the_same_thing(settings):
     model, source, written = small_model(**settings), torch.randint(4, 30, (3, 7)), torch.randint(4, 30, (3, 5))
     source[0, 4:] = 0
     at_once, stepper = model(source, written).log_softmax(-1), ModelStepper(model, source)
-    by_step = torch.cat([stepper.advance(written[:, [step]], step) for step in range(5)], 1)
+    by_step = torch.cat([stepper.advance(written[:, [step]]) for step in range(5)], 1)
     assert_close(at_once, by_step, atol=1e-4, rtol=1e-4)
     mix = torch.randn_like(at_once)
     first, second = (torch.autograd.grad((out * mix).sum(), list(model.parameters())) for out in (at_once, by_step))

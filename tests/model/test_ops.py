@@ -115,10 +115,10 @@ def log_probs(model, fast=False):
     """With two hypotheses from the second step on, and one sentence fewer."""
     model.set_fast_path("cpu" if fast else None)
     stepper, found = ModelStepper(model, BATCH.source), []
-    stepper.advance(BATCH.decoder_input[:, :1], 0)
+    stepper.advance(BATCH.decoder_input[:, :1])
     stepper.select(torch.zeros(3, 2, dtype=torch.long), torch.tensor([0, 1, 3]))
     for step in range(1, 5):
-        found.append(stepper.advance(BATCH.decoder_input[1:, step : step + 2], step))
+        found.append(stepper.advance(BATCH.decoder_input[1:, step : step + 2]))
     return torch.cat(found, 1)
 
 

@@ -64,8 +64,8 @@ def test_the_attention_map_is_the_winners():
     winner = model.search([sentence], 5)[0].tokens
     seen.clear()
     stepper = ModelStepper(model.model, torch.tensor([[*TOKENIZER.source.encode([sentence])[0], END]]))
-    for step, token in enumerate([START, *winner]):
-        stepper.advance(torch.tensor([[token]]), step)
+    for token in [START, *winner]:
+        stepper.advance(torch.tensor([[token]]))
     assert found.translation == TOKENIZER.target.decode(winner)
     assert found.weights.shape == (len(found.target), len(found.source))
     assert_close(torch.from_numpy(found.weights), torch.cat(seen, 1)[0], atol=1e-3, rtol=1e-3)
@@ -73,11 +73,11 @@ def test_the_attention_map_is_the_winners():
 
 class Copier:
     def __init__(self, script):
-        self.script = script
+        self.script = iter(script)
 
-    def advance(self, tokens, step):
+    def advance(self, tokens):
         log_probs = torch.full((*tokens.shape, 20), -30.0)
-        log_probs[..., self.script[step]] = 0
+        log_probs[..., next(self.script)] = 0
         return log_probs
 
     def select(self, parents, sentences):
@@ -96,9 +96,9 @@ def test_the_cap_lets_a_long_copy_through_and_flags_a_runaway(beam):
 class Scripted(Copier):
     """Each step of the script has the log-probabilities of token 5 and of END."""
 
-    def advance(self, tokens, step):
+    def advance(self, tokens):
         log_probs = torch.full((*tokens.shape, 20), -30.0)
-        log_probs[..., 5], log_probs[..., END] = self.script[step]
+        log_probs[..., 5], log_probs[..., END] = next(self.script)
         return log_probs
 
 

@@ -10,7 +10,7 @@ from onevector.data.tokenizer import END, PAD, START
 Array = TypeVar("Array")
 
 
-class Text(NamedTuple):
+class SourceSentences(NamedTuple):
     sentences: list[str]  # the sources
     vectors: Any = None  # [batch, size]  a frozen encoder's summaries of them, if those are already known
 
@@ -24,7 +24,7 @@ class Batch(NamedTuple, Generic[Array]):
     seed: int = 0  # of dropout
     candidates: Array | None = None  # [sampled]    the ids that a sampled softmax scores
     log_weights: Array | None = None  # [sampled]   log of how many ids each candidate stands for
-    text: Text | None = None  # for an encoder that reads it
+    text: SourceSentences | None = None  # for an encoder that reads it
 
 
 def _padded(tokens: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

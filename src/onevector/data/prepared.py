@@ -48,7 +48,7 @@ def write_tokens(folder: Path, split: str, chunks: Iterable[list[EncodedPair]], 
 class Split:
     index: np.ndarray
     tokens: np.ndarray
-    text: Callable[[np.ndarray], Any] | None = None  # gives the `Text` of rows, for an encoder that reads it
+    text: Callable[[np.ndarray], Any] | None = None  # gives the `SourceSentences` of rows, for an encoder that reads it
 
     def __len__(self) -> int:
         return len(self.index)

@@ -1,1 +1,1 @@
-"""The model, in plain torch: source ids -> encoder -> memory -> attention -> decoder -> logits. Start at seq2seq.py."""
+"""The models, in plain torch. Start at seq2seq.py or decoder_only.py; base.py has what they share."""

@@ -6,19 +6,19 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from onevector.model.base import TranslationModel
 from onevector.model.ops import has_hooks
-from onevector.model.seq2seq import Seq2Seq
 
 # AVX2 adds two products in 16 bits, so the weights give up a bit to rule out overflow.
 _LARGEST_WEIGHT, _LARGEST_INPUT, _ZERO = 63, 127, 128
 
 
-def approximated(model: Seq2Seq) -> Seq2Seq:
+def approximated(model: TranslationModel) -> TranslationModel:
     """A copy with 8-bit products, or the model itself where there are none."""
     if not (model.output_bias.is_cpu and is_available()):
         return model
     model = copy.deepcopy(model)
-    for layer in model.decoder.modules():
+    for layer in model.writer.modules():
         if type(layer) is nn.Linear and not has_hooks(layer):
             layer.forward = Int8Linear(layer.weight, layer.bias)  # type: ignore[method-assign]
     output_layer = Int8Linear((model.output_table or model.target_table).weight, model.output_bias)

@@ -46,6 +46,8 @@ def weighted_mean(scores: Tensor, memory: Keyed, prior: Tensor | None) -> tuple[
 class DotAttention(Attention):
     """Luong et al. 2015, their "general" form, scaled. With `heads`, the multi-head form of Vaswani et al. 2017."""
 
+    replayable = True
+
     def __init__(self, query_size: int, value_size: int, heads: PositiveInt | None = None):
         super().__init__()
         self.heads = heads or 1
@@ -69,6 +71,8 @@ class DotAttention(Attention):
 class AdditiveAttention(Attention):
     """Bahdanau et al. 2015."""
 
+    replayable = True
+
     def __init__(self, query_size: int, value_size: int, attention_size: PositiveInt | None = None):
         super().__init__()
         size = attention_size or query_size
@@ -88,6 +92,8 @@ class AdditiveAttention(Attention):
 
 class LinearAttention(Attention):
     """Reads a `matrix` memory with one product. No token has a slot of its own, so there are no weights to show."""
+
+    replayable = True
 
     def __init__(
         self, query_size: int, value_size: int, keys: PositiveInt | None = None, heads: PositiveInt | None = None

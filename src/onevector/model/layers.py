@@ -46,8 +46,8 @@ def feed_forward(size: int, expansion: int) -> nn.Sequential:
 
 
 def _angles(positions: Tensor, count: int, slowest: float) -> Tensor:
-    """[length] -> [length, count], turning at speeds from 1 down to about 1 / slowest."""
-    return positions[:, None] * slowest ** -(torch.arange(count, device=positions.device) / count)
+    """[..., length] -> [..., length, count], turning at speeds from 1 down to about 1 / slowest."""
+    return positions[..., None] * slowest ** -(torch.arange(count, device=positions.device) / count)
 
 
 def sinusoids(positions: Tensor, size: int) -> Tensor:

@@ -34,6 +34,8 @@ class Memory(Part):
 class Full(Memory):
     """A slot for each token: ordinary attention."""
 
+    replayable = True
+
     def __init__(self, width: int):
         super().__init__()
 
@@ -44,6 +46,7 @@ class Full(Memory):
 class Fixed(Memory):
     """`slots` equal segments, however long the source. A shorter source has a slot for each token."""
 
+    replayable = True
     most_slots: int
 
     def __init__(self, width: int, slots: PositiveInt = 16, size: PositiveInt | None = None):
@@ -58,6 +61,8 @@ class Fixed(Memory):
 
 class Growing(Memory):
     """A slot for every `stride` tokens."""
+
+    replayable = True
 
     def __init__(self, width: int, stride: PositiveInt = 4, size: PositiveInt | None = None):
         super().__init__()
@@ -74,6 +79,7 @@ class Queries(Memory):
     With `by_position`, each query is also pulled towards its own share of the sentence, which needs the length first.
     """
 
+    replayable = True
     most_slots: int
 
     def __init__(self, width: int, slots: PositiveInt = 16, size: PositiveInt | None = None, by_position: bool = True):
@@ -100,6 +106,8 @@ class Matrix(Memory):
 
     It is `keys` by `values` numbers at any length. Each head has keys of its own, and its share of the columns.
     """
+
+    replayable = True
 
     def __init__(self, width: int, keys: PositiveInt = 64, values: PositiveInt = 64, heads: PositiveInt = 1):
         super().__init__()

@@ -1,4 +1,4 @@
-"""What the four kinds of part have in common."""
+"""What every kind of part has in common."""
 
 import inspect
 
@@ -8,12 +8,18 @@ from onevector.model.ops import FastPath
 
 
 class Part(nn.Module):
-    """An encoder, memory, attention or decoder. Arguments of `__init__` beyond its sizes are options for a config."""
+    """An encoder, memory, attention, decoder or mixer. Arguments of `__init__` beyond its sizes are config options."""
 
-    fast_path: FastPath = None  # `Seq2Seq.set_fast_path` sets it, and the recurrent parts pass it to `ops`
+    # A promise that `forward` depends only on its tensors and weights, so that it may be recorded as a CUDA graph.
+    replayable = False
+    fast_path: FastPath = None  # the model's `set_fast_path` sets it, and the recurrent parts pass it to `ops`
 
     def __init__(self) -> None:
         super().__init__()
+
+    def __init_subclass__(cls) -> None:
+        """Each class makes its own promise: a subclass may have added what a replay would freeze."""
+        cls.replayable = vars(cls).get("replayable", False)
 
     def auxiliary_loss(self) -> Tensor | None:
         """A scalar for the last batch, which is added to the mean loss per token."""

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onevector.data.batches import Text
+from onevector.data.batches import SourceSentences
 from onevector.data.tokenizer import END, PAD, START
-from onevector.model.decoders.base import select_hypotheses, select_sentences, stepping
-from onevector.model.seq2seq import Seq2Seq
+from onevector.model.base import TranslationModel
 
 
 class Hypothesis(NamedTuple):
@@ -22,21 +21,20 @@ class Hypothesis(NamedTuple):
 class ModelStepper:
     """A model, with the state of each hypothesis."""
 
-    def __init__(self, model: Seq2Seq, source_ids: Tensor, text: Text | None = None):
-        self.model, self.size = model, len(source_ids)
-        self.source = model.decoder.prepare(model.read(source_ids, text))
-        self.state = stepping(model.decoder).initial_state(self.source)
+    def __init__(self, model: TranslationModel, source_ids: Tensor, text: SourceSentences | None = None):
+        self.model = model
+        self.state = model.start(model.read(source_ids, text))
+        self.beam = 1
 
-    def advance(self, tokens: Tensor, step: int) -> Tensor:
+    def advance(self, tokens: Tensor) -> Tensor:
         """The last tokens, [batch, beam] -> log-probabilities of the next, [batch, beam, vocabulary]."""
-        logits, self.state = self.model.step(tokens, tokens.new_full([1], step), self.source, self.state)
+        logits, self.state = self.model.step(tokens, self.state)
         return logits.log_softmax(-1)
 
     def select(self, parents: Tensor, sentences: Tensor) -> None:
         """Go on with these sentences, [kept], each from these of its hypotheses, [kept, beam]."""
-        self.state = select_hypotheses(self.state, sentences, parents)
-        if len(sentences) < self.size:
-            self.source, self.size = select_sentences(self.source, sentences), len(sentences)
+        self.state = self.model.select(self.state, sentences, parents, self.beam)
+        self.beam = parents.shape[1]
 
 
 def output_cap(source_tokens: int) -> int:
@@ -61,7 +59,7 @@ def beam_search(
     tokens = torch.full((batch, 1, 1), START, device=device)  # [rows, beam, step + 1]
 
     for step in range(max(limits) + 1):
-        log_probs = stepper.advance(tokens[:, :, -1], step)
+        log_probs = stepper.advance(tokens[:, :, -1])
         vocabulary = log_probs.shape[-1]
         for token in (PAD, START, *banned):
             log_probs[:, :, token].fill_(-math.inf)

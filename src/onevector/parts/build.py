@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from onevector.config.schema import ModelConfig
-from onevector.data.batches import Text, make_batch
+from onevector.data.batches import SourceSentences, make_batch
 from onevector.data.prepared import Prepared
 from onevector.errors import OnevectorError, describe
 from onevector.model.seq2seq import Seq2Seq
@@ -54,7 +54,9 @@ def initial_model(recipe: Recipe, code: Code, prepared: Prepared) -> Seq2Seq:
         rows, read = rows[:: -(-len(rows) // 256)], prepared.source_reader("train")
         with torch.no_grad(), seeded(0):
             chunks = np.array_split(rows, -(-len(rows) // 32))
-            sample = [model.encode(torch.from_numpy(make_batch(split, c).source), Text(read(c))) for c in chunks]
+            sample = [
+                model.encode(torch.from_numpy(make_batch(split, c).source), SourceSentences(read(c))) for c in chunks
+            ]
         model.resize_summary[0].fit(torch.cat([encoded.summary for encoded in sample]))  # type: ignore[operator]
     return model
 

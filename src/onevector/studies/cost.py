@@ -15,10 +15,10 @@ from onevector.data.batches import make_batch
 from onevector.data.tokenizer import END, PAD
 from onevector.errors import describe
 from onevector.evaluation.study_results import Cost, CostAtLength, Speed
+from onevector.model.base import TranslationModel
 from onevector.model.encoders.base import Encoder, run_encoder
 from onevector.model.ops.precision import switched_off
 from onevector.model.search import ModelStepper
-from onevector.model.seq2seq import Seq2Seq
 from onevector.runtime.devices import device_name, now
 from onevector.studies import Context
 from onevector.training.sampler import cut_batches
@@ -144,7 +144,7 @@ def speed(context: Context) -> Speed:
     )
 
 
-def _tokens_a_second(model: Seq2Seq, context: Context) -> float:
+def _tokens_a_second(model: TranslationModel, context: Context) -> float:
     """The loss and its gradient, in float32 and with a full softmax, on validation batches of all lengths."""
     split, device, seconds = context.prepared.split("validation"), context.translator.device, []
     rows = cut_batches(split.index, np.arange(len(split)), context.recipe.train.batch_tokens, None)
@@ -159,12 +159,12 @@ def _tokens_a_second(model: Seq2Seq, context: Context) -> float:
 
 
 @torch.no_grad()
-def numbers_held(model: Seq2Seq, ids: Tensor, beam: int) -> int:
+def numbers_held(model: TranslationModel, ids: Tensor, beam: int) -> int:
     """In the prepared source and the decoder's state. A tensor that serves twice is counted once."""
     stepper = ModelStepper(model, ids)
     for step in range(ids.shape[1]):
-        stepper.advance(ids[:, :1].expand(-1, beam if step else 1), step)
+        stepper.advance(ids[:, :1].expand(-1, beam if step else 1))
         stepper.select(torch.zeros(1, beam, dtype=torch.long), torch.zeros(1, dtype=torch.long))
     held: list[Tensor] = []
-    apply_to_collection([stepper.source, stepper.state], Tensor, held.append)
+    apply_to_collection(stepper.state, Tensor, held.append)
     return sum({part.data_ptr(): part.numel() for part in held if part.is_floating_point()}.values())

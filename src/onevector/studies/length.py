@@ -15,7 +15,7 @@ from onevector.data.splits import JOIN_COUNTS, longest_part
 from onevector.data.tokenizer import END, PAD, START
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokenizer, interval, resampled_bleu
 from onevector.evaluation.study_results import Join, Joined, Loss, LossAtLength
-from onevector.model.seq2seq import Seq2Seq
+from onevector.model.base import TranslationModel
 from onevector.storage.text import Pair
 from onevector.studies import Context
 from onevector.translator import pad
@@ -69,7 +69,7 @@ def loss(context: Context) -> Loss | None:
     return measure_loss(context.translator.model, context.held_out())
 
 
-def measure_loss(model: Seq2Seq, pairs: list[EncodedPair]) -> Loss | None:
+def measure_loss(model: TranslationModel, pairs: list[EncodedPair]) -> Loss | None:
     # Keyed by source, so that a repeated sentence is never swapped for itself.
     by_length: dict[int, dict[tuple[int, ...], list[int]]] = defaultdict(dict)
     for source, target, length in pairs:
@@ -85,7 +85,7 @@ def measure_loss(model: Seq2Seq, pairs: list[EncodedPair]) -> Loss | None:
 
 
 @torch.inference_mode()
-def _summed_loss(model: Seq2Seq, sources: list[list[int]], targets: list[list[int]]) -> float:
+def _summed_loss(model: TranslationModel, sources: list[list[int]], targets: list[list[int]]) -> float:
     total, device = 0.0, model.output_bias.device
     for start in range(0, len(sources), _BATCH):
         source = pad([[*ids, END] for ids in sources[start : start + _BATCH]], device)

@@ -14,7 +14,7 @@ from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch
 from onevector.data.prepared import Prepared
 from onevector.data.tokenizer import Tokenizer
-from onevector.model.seq2seq import Seq2Seq
+from onevector.model.base import TranslationModel
 from onevector.runtime.devices import pick_device
 from onevector.runtime.progress import ProgressCallback
 from onevector.training.sampler import BucketBatchSampler, cut_batches, with_sampled_softmax
@@ -53,7 +53,7 @@ class TranslationDataModule(lightning.LightningDataModule):
         prepared: Prepared,
         config: TrainConfig,
         seed: int,
-        model: Seq2Seq,
+        model: TranslationModel,
         prepare: Callable[[Tokenizer], Prepared] | None = None,
     ):
         """`prepare` gives the same data in another vocabulary."""
@@ -65,7 +65,7 @@ class TranslationDataModule(lightning.LightningDataModule):
         self.vocabulary, self._vocabulary_files = len(prepared.tokenizer.target), prepared.tokenizer.files()
         self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
         self._texts: list[SourceText] = []
-        if self._model.encoder.asks_for("text"):
+        if self._model.reads_text:
             device = pick_device(self.config.accelerator)
             self._texts = [SourceText(self._model, prepared, split, device) for split in ("train", "validation")]
             self.train_split.text, self.validation_split.text = self._texts

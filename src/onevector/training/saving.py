@@ -11,11 +11,11 @@ import safetensors.torch
 import torch
 
 from onevector.config.schema import ModelConfig
-from onevector.data.batches import Text
+from onevector.data.batches import SourceSentences
 from onevector.data.tokenizer import END, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.migrations import records
-from onevector.model.seq2seq import Seq2Seq
+from onevector.model.base import TranslationModel
 from onevector.parts.build import build_model
 from onevector.runtime.devices import device_name
 from onevector.storage import files, model_folder
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _NAME_IT = "Name your own part in the config, as in models.mine.attention=mine.py:Mine, and build the model from that."
 
 
-def _module_types(model: Seq2Seq) -> dict[str, str]:
+def _module_types(model: TranslationModel) -> dict[str, str]:
     """The class of each module, and the shape of each tensor."""
     types = {name or "the model": type(module).__qualname__ for name, module in model.named_modules()}
     return types | {name: str(list(tensor.shape)) for name, tensor in model.state_dict().items()}
@@ -102,7 +102,7 @@ def _changed_by_hand(module: "TranslationModule") -> str | None:
     rebuilt.to(model.output_bias).load_state_dict(model.state_dict())
     ids = (torch.arange(40, device=module.device) % 2 + END)[None]
     modes = {part: part.training for part in model.modules()}
-    outputs = [each.eval()(ids, ids, Text(["A sentence."])) for each in (model, rebuilt)]
+    outputs = [each.eval()(ids, ids, SourceSentences(["A sentence."])) for each in (model, rebuilt)]
     is_same = torch.allclose(outputs[0], outputs[1], atol=1e-3, equal_nan=True)
     for part, training in modes.items():
         part.training = training

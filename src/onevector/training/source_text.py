@@ -6,7 +6,7 @@ from contextlib import closing, nullcontext
 import numpy as np
 import torch
 
-from onevector.data.batches import Text
+from onevector.data.batches import SourceSentences
 from onevector.data.prepared import Prepared
 from onevector.errors import OnevectorError
 from onevector.model.seq2seq import Seq2Seq
@@ -25,10 +25,10 @@ class SourceText:
         if isinstance(model.encoder, Pretrained) and not model.encoder.tuned and not model.memory:
             self.store = prepared.folder / f"vectors-1-{model.encoder.identity}.sqlite"  # 1 is its format
 
-    def __call__(self, rows: np.ndarray) -> Text:
+    def __call__(self, rows: np.ndarray) -> SourceSentences:
         sentences = self.sentences(rows)
         try:
-            return Text(sentences, self.store and self._vectors(sentences))
+            return SourceSentences(sentences, self.store and self._vectors(sentences))
         except sqlite3.Error as error:
             remedy = "If it is damaged, delete it. Otherwise free some space, or set data.cache."
             raise OnevectorError(f"Cannot keep vectors in {self.store}: {error}. {remedy}") from error

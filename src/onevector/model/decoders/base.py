@@ -11,6 +11,7 @@ from onevector.model.attention import Attention, PositionPrior
 from onevector.model.memory import MemoryOutput
 from onevector.model.ops import has_hooks
 from onevector.model.part import Part
+from onevector.model.state import select_rows
 
 MakeAttention = Callable[..., Attention | None]  # from a query size; None if the model has no attention
 
@@ -27,7 +28,7 @@ class DecoderOutput(NamedTuple):
     weights: Tensor | None = None  # [batch, target, slots]  attention's, for the attention map
 
 
-class Prepared(NamedTuple):
+class DecoderSource(NamedTuple):
     """A `Source` as the built-in decoders keep it."""
 
     summary: Tensor  # [batch, 1, size]
@@ -36,7 +37,7 @@ class Prepared(NamedTuple):
 
 
 def attend(
-    attention: Attention, prior: PositionPrior | None, queries: Tensor, steps: Tensor, source: Prepared
+    attention: Attention, prior: PositionPrior | None, queries: Tensor, steps: Tensor, source: DecoderSource
 ) -> tuple[Tensor, Tensor | None]:
     """Call the attention, with the prior if there is one and the slots have positions."""
     if prior is None or source.positions is None:
@@ -54,6 +55,7 @@ class Decoder(Part):
 
     def __init_subclass__(cls) -> None:
         """A built-in's `forward` does what its own `step` would. With another `step`, it must go token by token."""
+        super().__init_subclass__()
         if "step" in vars(cls) and "forward" not in vars(cls) and cls.forward.__module__.startswith("onevector."):
             cls.forward = Decoder.forward  # type: ignore[method-assign]
 
@@ -93,7 +95,7 @@ class Rerun:
         batch, beam, _ = tokens.shape
         prefix = tokens[:, :, None] if state is None else torch.cat([state, tokens[:, :, None]], 2)
         owners = torch.arange(batch * beam, device=tokens.device) // beam
-        features = self.decoder(prefix.flatten(0, 1), select_sentences(source, owners)).features
+        features = self.decoder(prefix.flatten(0, 1), select_rows(source, owners)).features
         return DecoderOutput(features[:, -1].unflatten(0, (batch, beam))), prefix
 
 
@@ -101,10 +103,6 @@ def stepping(decoder: Decoder) -> Decoder | Rerun:
     """The decoder itself, unless its `step` would miss something: a subclass's new `forward`, or a hook."""
     lowest = next(cls for cls in type(decoder).__mro__ if {"forward", "step"} & vars(cls).keys())
     return decoder if "step" in vars(lowest) and not has_hooks(decoder) else Rerun(decoder)
-
-
-def select_sentences(source: Any, sentences: Tensor) -> Any:
-    return apply_to_collection(source, Tensor, lambda part: part.index_select(0, sentences))
 
 
 def select_hypotheses(state: Any, sentences: Tensor, parents: Tensor) -> Any:

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from onevector.config.schema import ModelConfig
 from onevector.model import ops
 from onevector.model.attention import prior_for
-from onevector.model.decoders.base import Decoder, DecoderOutput, MakeAttention, Prepared, Source, attend
+from onevector.model.decoders.base import Decoder, DecoderOutput, DecoderSource, MakeAttention, Source, attend
 from onevector.model.layers import recurrent_layer
 
 
 class RecurrentSource(NamedTuple):
-    prepared: Prepared
+    prepared: DecoderSource
     rnn: ops.Recurrence  # the layer, ready for this pass
     constant: Tensor  # [batch, 1, size]  the summary, as the recurrence takes it at each step
 
@@ -48,10 +48,10 @@ class _Recurrent(Decoder):
         self.prior = prior_for(self.attention, config.position_prior)
 
     def prepare(self, source: Source) -> RecurrentSource:
-        prepared = Prepared(self.summary_norm(source.summary)[:, None])
+        prepared = DecoderSource(self.summary_norm(source.summary)[:, None])
         if self.attention is not None and source.memory is not None:
             memory = source.memory._replace(values=self.states_norm(source.memory.values))
-            prepared = Prepared(prepared.summary, self.attention.prepare(memory), memory.positions)
+            prepared = DecoderSource(prepared.summary, self.attention.prepare(memory), memory.positions)
         rnn = ops.recurrence(self.rnn, self.fast_path, self.summary_inputs)
         return RecurrentSource(prepared, rnn, rnn.prepare(prepared.summary))
 
@@ -77,7 +77,7 @@ class _Recurrent(Decoder):
         output = self.read_out(recurrent[0], steps, source.prepared)
         return output, RecurrentState(recurrent, output.features if self.input_feeding else None)
 
-    def read_out(self, hidden: Tensor, steps: Tensor, source: Prepared) -> DecoderOutput:
+    def read_out(self, hidden: Tensor, steps: Tensor, source: DecoderSource) -> DecoderOutput:
         """hidden: [batch, queries, size], one for each target token in `forward`, or for each hypothesis in `step`."""
         queries = self.hidden_norm(hidden)
         if self.attention is None:  # the same context for every token
@@ -90,8 +90,10 @@ class _Recurrent(Decoder):
 
 
 class LSTMDecoder(_Recurrent):
+    replayable = True
     cell = "lstm"
 
 
 class GRUDecoder(_Recurrent):
+    replayable = True
     cell = "gru"

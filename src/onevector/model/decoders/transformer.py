@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from onevector.config.schema import ModelConfig
 from onevector.model.attention import prior_for
-from onevector.model.decoders.base import Decoder, DecoderOutput, MakeAttention, Prepared, Source, attend
+from onevector.model.decoders.base import Decoder, DecoderOutput, DecoderSource, MakeAttention, Source, attend
 from onevector.model.layers import feed_forward, join_heads, sinusoids, split_heads
 
 Cache = Tensor | None  # [batch, beam, 2 * heads, tokens so far, size / heads]: a layer's keys, and then its values
@@ -43,7 +43,9 @@ class _Layer(nn.Module):
         self.feed_forward = feed_forward(size, expansion)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, steps: Tensor, source: Prepared, cache: Cache) -> tuple[Tensor, Tensor | None, Cache]:
+    def forward(
+        self, x: Tensor, steps: Tensor, source: DecoderSource, cache: Cache
+    ) -> tuple[Tensor, Tensor | None, Cache]:
         """x: [batch, beam, time, size] -> the same, attention's weights, and the cache with these tokens in it."""
         own, cache = self.self_attention(x, cache)
         x = x + self.dropout(own)
@@ -57,6 +59,8 @@ class _Layer(nn.Module):
 
 
 class TransformerDecoder(Decoder):
+    replayable = True
+
     def __init__(
         self,
         config: ModelConfig,
@@ -83,31 +87,31 @@ class TransformerDecoder(Decoder):
         )
         self.dropout = nn.Dropout(config.dropout)
 
-    def prepare(self, source: Source) -> list[Prepared]:
+    def prepare(self, source: Source) -> list[DecoderSource]:
         """One for each layer, since each has an attention of its own."""
         summary, memory = self.summary_norm(source.summary)[:, None], source.memory
         if memory is None:
-            return [Prepared(summary)] * len(self.layers)
+            return [DecoderSource(summary)] * len(self.layers)
         memory = memory._replace(values=self.states_norm(memory.values))
         attentions: list[Any] = [layer.attention for layer in self.layers]
-        return [Prepared(summary, attention.prepare(memory), memory.positions) for attention in attentions]
+        return [DecoderSource(summary, attention.prepare(memory), memory.positions) for attention in attentions]
 
-    def initial_state(self, source: list[Prepared]) -> list[Cache]:
+    def initial_state(self, source: list[DecoderSource]) -> list[Cache]:
         return [None] * len(self.layers)
 
-    def forward(self, tokens: Tensor, source: list[Prepared]) -> DecoderOutput:
+    def forward(self, tokens: Tensor, source: list[DecoderSource]) -> DecoderOutput:
         """tokens: [batch, target, embedding]."""
         steps = torch.arange(tokens.shape[1], device=tokens.device)
         return self.run_layers(tokens[:, None], steps, source, self.initial_state(source))[0]
 
     def step(
-        self, tokens: Tensor, steps: Tensor, source: list[Prepared], state: list[Cache]
+        self, tokens: Tensor, steps: Tensor, source: list[DecoderSource], state: list[Cache]
     ) -> tuple[DecoderOutput, list[Cache]]:
         """tokens: [batch, beam, embedding]."""
         return self.run_layers(tokens[:, :, None], steps, source, state)
 
     def run_layers(
-        self, tokens: Tensor, steps: Tensor, source: list[Prepared], state: list[Cache]
+        self, tokens: Tensor, steps: Tensor, source: list[DecoderSource], state: list[Cache]
     ) -> tuple[DecoderOutput, list[Cache]]:
         """tokens: [batch, beam, time, embedding], where the beam is 1 in training, and time is 1 in search."""
         x = self.project(tokens) + sinusoids(steps, self.project.out_features).to(tokens.dtype)

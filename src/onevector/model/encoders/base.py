@@ -25,8 +25,8 @@ class Encoder(Part):
         """
         raise NotImplementedError("an encoder must define forward(self, x, mask)")
 
-    def step(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Read one token of a stream, [batch, input_size]. Returns its output, and the state for the next call."""
+    def step(self, x: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+        """Read one token of a stream, [batch, input_size]. Returns its output and the next state, a nest of tensors."""
         raise NotImplementedError("this encoder needs the whole sentence")
 
     def steps_to_summary(self, length: int) -> Tensor:

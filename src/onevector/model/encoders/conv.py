@@ -7,6 +7,8 @@ from onevector.model.encoders.base import Encoded, Encoder, masked_mean
 
 
 class Conv(Encoder):
+    replayable = True
+
     def __init__(self, input_size: int, width: int, layers: PositiveInt = 3, kernel: PositiveInt = 3):
         super().__init__()
         if kernel % 2 == 0:

@@ -6,6 +6,8 @@ from onevector.model.encoders.base import Encoded, Encoder, masked_mean
 
 
 class Mean(Encoder):
+    replayable = True
+
     def __init__(self, input_size: int, width: int):
         super().__init__()
         self.project = nn.Linear(input_size, width)

@@ -67,8 +67,10 @@ class _Recurrent(Encoder):
 
 
 class LSTM(_Recurrent):
+    replayable = True
     cell = "lstm"
 
 
 class GRU(_Recurrent):
+    replayable = True
     cell = "gru"

@@ -43,6 +43,8 @@ class _Layer(nn.Module):
 
 
 class Scan(Encoder):
+    replayable = True
+
     def __init__(self, input_size: int, width: int, layers: PositiveInt = 3, reverse: bool = False):
         super().__init__()
         self.reverse = reverse

@@ -30,6 +30,8 @@ class _Block(nn.Module):
 
 
 class Transformer(Encoder):
+    replayable = True
+
     def __init__(
         self,
         input_size: int,

@@ -55,9 +55,12 @@ def _losses_and_gradients(logits: Tensor, labels: Tensor, smoothing: Smoothing) 
     """labels: [tokens, 1] -> each token's loss, [tokens, 1], and its gradient for the logits, in their precision."""
     with torch.autocast(logits.device.type, enabled=False):
         errors = logits.softmax(-1)
-    likelihood, limits = errors.gather(1, labels), torch.finfo(errors.dtype)
-    errors.scatter_(1, labels, likelihood - (1 - smoothing.share))
-    losses = -likelihood.to(smoothing.spread.dtype).clamp(min=limits.tiny * limits.eps).log()
+    # In float16 an unlikely label's probability rounds to zero, but the likeliest class's never does. So that one
+    # gives the softmax's normaliser, which is taken in float32.
+    wide = smoothing.spread.dtype
+    normaliser = logits.amax(-1, keepdim=True).to(wide) - errors.amax(-1, keepdim=True).to(wide).log()
+    losses = normaliser - logits.gather(1, labels)
+    errors.scatter_(1, labels, errors.gather(1, labels) - (1 - smoothing.share))
     if smoothing.share:
         errors.sub_(smoothing.spread.to(errors.dtype), alpha=smoothing.share)
         losses += _smoothing_losses(logits, labels, smoothing)
