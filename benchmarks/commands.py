@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 
 BIN = Path(sys.executable).parent
 Row = list[str]  # what, ours, theirs, ratio or note
@@ -36,7 +36,7 @@ def startup() -> Iterator[Row]:
     yield ["`onevector --help`", f"{median_seconds(7, BIN / 'onevector', '--help'):.2f} s", "", ""]
 
 
-def scoring(work: Path, prepared: Prepared) -> Iterator[Row]:
+def scoring(work: Path, prepared: PreparedCorpus) -> Iterator[Row]:
     """The three systems are the references with a share of their words dropped."""
     sources, references = zip(*prepared.sentences("test")[::-1][:3000], strict=True)
     rng, texts = random.Random(0), {"source": sources, "reference": references}
@@ -53,7 +53,7 @@ def scoring(work: Path, prepared: Prepared) -> Iterator[Row]:
         yield [what, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.2f} times as fast"]
 
 
-def scale(work: Path, prepared: Prepared, device: str) -> Iterator[Row]:
+def scale(work: Path, prepared: PreparedCorpus, device: str) -> Iterator[Row]:
     """Distinct pairs of about Europarl's mean length, each two short pairs joined."""
     split, decode = prepared.split("train"), prepared.tokenizer.source.decode
     rows = split.index[split.index["length"] <= 20][:100_000].tolist()

@@ -9,7 +9,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 
 EOLE = "eole==0.6.4"
 SIZE = 256  # Eole ties embeddings only when they are as wide as the decoder, so both sides use one size
@@ -41,7 +41,7 @@ MODELS = {
 
 
 class Eole:
-    def __init__(self, work: Path, prepared: Prepared, device: str):
+    def __init__(self, work: Path, prepared: PreparedCorpus, device: str):
         self.prepared, self.device = prepared, device
         vocabulary = prepared.tokenizer.source
         self.pieces = [token.replace(" ", "▁") for token in vocabulary.tokens(range(len(vocabulary)))]

@@ -8,8 +8,8 @@ import torch
 from eole_side import BATCH_TOKENS, EXPANSION, HEADS, LAYERS, MAX_LENGTH, REPORT_EVERY, SIZE
 
 import onevector
-from onevector.config.schema import DataConfig, System
-from onevector.data.prepared import Prepared
+from onevector.config.schema import DataConfig, ModelEntry
+from onevector.data.prepared import PreparedCorpus
 from onevector.runs.folder import model_folder
 from onevector.runs.jobs import Job
 from onevector.runs.specs import ModelSpec
@@ -50,7 +50,9 @@ def matmul_rate(device: str) -> float:
     return 2 * size**3 / min(seconds)
 
 
-def timed_training(system: System, prepared: Prepared, folder: Path, name: str, clock=now) -> dict[str, float]:
+def timed_training(
+    system: ModelEntry, prepared: PreparedCorpus, folder: Path, name: str, clock=now
+) -> dict[str, float]:
     """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
     spec, steps = ModelSpec(system), system.train.steps
     job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared)
@@ -72,7 +74,7 @@ def timed_training(system: System, prepared: Prepared, folder: Path, name: str, 
     }
 
 
-def _operations(pairs: np.ndarray, system: System, vocabulary: int) -> float:
+def _operations(pairs: np.ndarray, system: ModelEntry, vocabulary: int) -> float:
     """What an ordinary LSTM translator with attention and a full softmax needs: 6 for each weight and real token."""
     source, target, width, embedding = pairs["source"] + 1.0, pairs["target"] + 1.0, system.width, system.embedding
     encoder = 4 * width * (embedding + width // 2)
@@ -84,13 +86,13 @@ def _operations(pairs: np.ndarray, system: System, vocabulary: int) -> float:
 class Ours:
     """At the sizes that Eole gets."""
 
-    def __init__(self, work: Path, prepared: Prepared, device: str):
+    def __init__(self, work: Path, prepared: PreparedCorpus, device: str):
         self.prepared, self.device, self.folder = prepared, device, work / f"onevector-{device}"
 
     def train(self, name: str, steps: int, how: dict, model: str = "LSTM") -> dict[str, float]:
         train = {"steps": steps, "validate_every": steps, "batch_tokens": BATCH_TOKENS, "max_length": MAX_LENGTH}
         settings = {"width": SIZE, "embedding": SIZE, "attention": "dot"} | MODELS[model]
-        system = System(**settings | how["model"], train=train | how["train"] | {"accelerator": self.device})
+        system = ModelEntry(**settings | how["model"], train=train | how["train"] | {"accelerator": self.device})
         return timed_training(system, self.prepared, self.folder, name)
 
     def translate(

@@ -10,7 +10,7 @@ from support import ROOT, read_results, write
 from support.forked import shell
 
 from onevector.config import loading
-from onevector.config.components import KINDS
+from onevector.config.kinds import KINDS
 from onevector.config.schema import HARDWARE_KEYS, Experiment
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results

@@ -243,18 +243,18 @@ def check(
     kind: Annotated[str | None, Option(help="For a name that two kinds share: --kind decoder.")] = None,
 ) -> None:
     """Check an encoder, memory, attention or decoder against its interface, and say what is wrong with it."""
-    from onevector.config.components import KINDS
+    from onevector.config.kinds import KINDS
     from onevector.config.loading import apply_overrides
-    from onevector.config.schema import ComponentConfig
+    from onevector.config.schema import PartConfig
     from onevector.parts.checks import run_checks
-    from onevector.parts.lookup import Component, kind_of
+    from onevector.parts.lookup import PartClass, kind_of
 
     if kind is not None and kind not in KINDS:
         raise OnevectorError(f"--kind is '{kind}'. {suggest(kind, KINDS)}")
     settings: dict[str, Any] = {}
     apply_overrides(settings, options or [])
     failed = []
-    for name, problem in run_checks(Component(kind or kind_of(spec), ComponentConfig(**settings | {"name": spec}))):
+    for name, problem in run_checks(PartClass(kind or kind_of(spec), PartConfig(**settings | {"name": spec}))):
         print(f"FAIL  {name}: {problem}" if problem else f"ok    {name}", flush=True)
         failed += [name] if problem else []
     if failed:

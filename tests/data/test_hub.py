@@ -17,7 +17,7 @@ import pytest
 from support import ROOT, cli, read_results, refusal
 
 from onevector.config import loading
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.data.sources.generated import generate
 
 PAIRS = list(generate(200))
@@ -139,7 +139,7 @@ def test_a_hub_corpus_and_another_test_split_are_fetched_and_then_work_offline()
         assert b"text: 200 pairs" in process.stderr and (b"MB of team/pairs" in process.stderr) == (state == ONLINE)
     assert b"as it was when last seen" in process.stderr
     (folder,) = Path("data/prepared").glob("*/ready")
-    assert Prepared(folder).sentences("test") == PAIRS[190:]
+    assert PreparedCorpus(folder).sentences("test") == PAIRS[190:]
 
 
 def test_a_closed_port_points_to_local_files():

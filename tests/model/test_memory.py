@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
-from onevector.config.components import KINDS
+from onevector.config.kinds import KINDS
 from onevector.data.tokenizer import END, START
 from onevector.evaluation.examples import Examples
 from onevector.parts.checks import checks_for, run_checks

@@ -17,11 +17,11 @@ from support import read_results, stage, weights_of, write, write_pairs
 
 import onevector
 from onevector import OnevectorError
-from onevector.config.schema import ComponentConfig
+from onevector.config.schema import PartConfig
 from onevector.data.sources.generated import generate
 from onevector.parts import pretrained
 from onevector.parts.checks import run_checks
-from onevector.parts.lookup import Component
+from onevector.parts.lookup import PartClass
 from onevector.play.models import open_tasks
 from onevector.runs.export import export
 from onevector.training.module import TranslationModule
@@ -133,7 +133,7 @@ def test_it_trains_and_saves_under_a_users_trainer_and_passes_the_checks(tiny, p
     lightning.Trainer(max_steps=2, logger=False, enable_checkpointing=False, accelerator="cpu").fit(module, data)
     module.save("saved")
     assert len(onevector.load("saved").translate(SENTENCES, beam=1)) == 2
-    part = Component("encoder", ComponentConfig(name="pretrained", model=str(published[0])))
+    part = PartClass("encoder", PartConfig(name="pretrained", model=str(published[0])))
     assert [name for name, problem in run_checks(part) if problem and name != "training"] == []
 
 

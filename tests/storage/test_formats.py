@@ -13,7 +13,7 @@ from support import ATTENTION, ROOT, newest_checkpoint, read_results, stage, wri
 
 import onevector
 from onevector import OnevectorError
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.runs.report import redraw, report
 from onevector.training import checkpoints
 
@@ -31,7 +31,7 @@ def prepared_folder():
 
 
 def test_the_model_translates_as_it_did():
-    sources = [source for source, _ in Prepared(prepared_folder()).sentences("test")]
+    sources = [source for source, _ in PreparedCorpus(prepared_folder()).sentences("test")]
     stored = (MODEL / "translations/test.txt").read_text().splitlines()
     same = [new == old for new, old in zip(onevector.load(MODEL).translate(sources, beam=2), stored, strict=True)]
     # Another processor's rounding may break a near tie the other way.
@@ -90,7 +90,7 @@ def test_newer_counts_and_checkpoints_are_refused():
 
 
 def test_the_prepared_folder_serves_as_data_and_its_training_text_is_checked(caplog):
-    source, target = Prepared(prepared_folder()).training_pair(3)
+    source, target = PreparedCorpus(prepared_folder()).training_pair(3)
     write("news.tsv", f"{source}\t{target}\nthe new one\tthe other one\n")
     stage("run", "run/config.yaml", f"data.path={prepared_folder()}", "evaluate.other_tests.news.path=news.tsv")
     assert "Already trained" in caplog.text and "1 of 2 news sentences also occur in training" in caplog.text

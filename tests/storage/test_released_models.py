@@ -9,7 +9,7 @@ import torch
 from support import ROOT, stage, stamps
 
 import onevector
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 
 FROZEN = (ROOT / "tests/frozen") / "format-1-kinds"
 MODELS = sorted(path.relative_to(FROZEN) for path in FROZEN.glob("run/models/*/seed-1"))
@@ -23,7 +23,7 @@ def frozen(tmp_path):
 @pytest.mark.parametrize("fast_path", [True, False])
 @pytest.mark.parametrize("folder", MODELS, ids=lambda path: path.parent.name)
 def test_each_translates_as_it_did(folder, fast_path):
-    sources = [source for source, _ in Prepared(next(Path("cache").glob("*/ready"))).sentences("test")]
+    sources = [source for source, _ in PreparedCorpus(next(Path("cache").glob("*/ready"))).sentences("test")]
     found = onevector.load(folder, trust_code=True, fast_path=fast_path).translate(sources, beam=2)
     stored = (folder / "translations/test.txt").read_text().splitlines()
     assert sum(new != old for new, old in zip(found, stored, strict=True)) <= 1  # rounding may break a near tie

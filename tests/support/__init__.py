@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 from onevector.config import loading
-from onevector.config.components import KINDS
-from onevector.config.schema import ComponentConfig, DataConfig, ModelConfig
+from onevector.config.kinds import KINDS
+from onevector.config.schema import DataConfig, ModelConfig, PartConfig
 from onevector.data.prepare import prepare
 from onevector.data.sources.files import open_files
 from onevector.parts.build import build_model
-from onevector.parts.lookup import Component
+from onevector.parts.lookup import PartClass
 from onevector.runs.stages import Options, run_stage
 from support.forked import cli as cli
 
@@ -73,7 +73,7 @@ def small_model(vocabulary=30, **settings):
 
 
 def component(name, kind="encoder", **options):
-    return Component(kind, ComponentConfig(name=name, **options))
+    return PartClass(kind, PartConfig(name=name, **options))
 
 
 def read_results(folder):

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from onevector.config import tree as trees
-from onevector.config.components import KINDS, code_file, in_file
+from onevector.config.kinds import KINDS, code_file, in_file
 from onevector.config.schema import GENERATED, HARDWARE_KEYS, Experiment, ScoreConfig, first_problem
 from onevector.config.tree import Tree, section
 from onevector.config.yaml_text import Document, as_yaml, read

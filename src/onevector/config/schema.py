@@ -21,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from onevector.config.components import KINDS, class_path
+from onevector.config.kinds import KINDS, class_path
 from onevector.errors import OnevectorError, suggest
 
 GENERATED = "generated"
@@ -70,7 +70,7 @@ Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 TokenizerKind = Literal["sentencepiece", "words"]
 Study = Literal["joined", "loss", "probe", "path", "cost", "speed"]
 PathText = Annotated[str, Field(min_length=1)]
-Part = PathText | tuple[PathText, PathText]  # a table, or a source file and its target file
+CorpusPart = PathText | tuple[PathText, PathText]  # a table, or a source file and its target file
 TENS = [10, 20, 30, 40, 50, 60, 70, 80]
 
 
@@ -100,9 +100,9 @@ class HeldOutConfig(Settings):
 
 
 class FilesConfig(Settings):
-    train: list[Part] = Field(min_length=1)
-    validation: list[Part] = []
-    test: list[Part] = []
+    train: list[CorpusPart] = Field(min_length=1)
+    validation: list[CorpusPart] = []
+    test: list[CorpusPart] = []
 
 
 class DataConfig(Settings):
@@ -142,7 +142,7 @@ class DataConfig(Settings):
         return [self.source_lang] if self.task == "echo" else [self.source_lang, self.target_lang]
 
 
-class ComponentConfig(BaseModel):
+class PartConfig(BaseModel):
     """A part of the model: a name, and any other keys as its options. A bare name stands for the same."""
 
     model_config = ConfigDict(extra="allow")
@@ -156,14 +156,14 @@ class ComponentConfig(BaseModel):
 class ModelConfig(Settings):
     width: PositiveInt = 256
     embedding: PositiveInt = 192
-    encoder: ComponentConfig = ComponentConfig(name="lstm")
+    encoder: PartConfig = PartConfig(name="lstm")
     summary_size: NonNegativeInt | None = None
-    memory: ComponentConfig = ComponentConfig(name="full")
-    attention: ComponentConfig = ComponentConfig(name="none")
+    memory: PartConfig = PartConfig(name="full")
+    attention: PartConfig = PartConfig(name="none")
     attention_size: PositiveInt | None = None
     position_prior: bool = False
     input_feeding: bool = False
-    decoder: ComponentConfig = ComponentConfig(name="lstm")
+    decoder: PartConfig = PartConfig(name="lstm")
     decoder_size: PositiveInt | None = None
     decoder_init: Init = "uniform"
     maxout: PositiveInt | None = None
@@ -185,7 +185,7 @@ class ModelConfig(Settings):
         return part
 
     @field_serializer("attention", "decoder")
-    def _as_a_bare_name(self, part: ComponentConfig) -> Any:
+    def _as_a_bare_name(self, part: PartConfig) -> Any:
         return part.model_dump() if part.options else part.name
 
     @property
@@ -193,7 +193,7 @@ class ModelConfig(Settings):
         return self.attention.name != "none"
 
     @property
-    def parts(self) -> dict[str, ComponentConfig]:
+    def parts(self) -> dict[str, PartConfig]:
         """By kind, those that the model has."""
         unused = () if self.has_attention else ("memory", "attention")
         return {kind: getattr(self, kind) for kind in KINDS if kind not in unused}
@@ -294,7 +294,7 @@ class ReportConfig(Settings):
     lead: Literal["bleu-by-length", "names", "sizes", "memory", "width"] | Study | None = None
 
 
-class System(ModelConfig):
+class ModelEntry(ModelConfig):
     """An entry under `models`, after it has been laid over the shared `model` and `train`."""
 
     train: TrainConfig = TrainConfig()
@@ -317,7 +317,7 @@ class Experiment(Settings):
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
-    models: Annotated[dict[Name, System], AfterValidator(_distinct_names)] = Field(min_length=1)
+    models: Annotated[dict[Name, ModelEntry], AfterValidator(_distinct_names)] = Field(min_length=1)
     evaluate: EvaluateConfig = EvaluateConfig()
     studies: list[Study] = []
     report: ReportConfig = ReportConfig()

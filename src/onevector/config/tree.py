@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Any
 
-from onevector.config.components import KINDS
+from onevector.config.kinds import KINDS
 from onevector.config.yaml_text import MAX_DEPTH, parse
 from onevector.errors import OnevectorError
 

@@ -7,7 +7,7 @@ from typing import Any
 from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding
-from onevector.data.prepared import FORMAT, MANIFEST, Prepared
+from onevector.data.prepared import FORMAT, MANIFEST, PreparedCorpus
 from onevector.data.sources.corpus import Corpus
 from onevector.data.sources.files import open_files
 from onevector.data.sources.generated import open_generated
@@ -22,7 +22,7 @@ from onevector.storage.files import DamagedFile, check_digests, digest, locked, 
 _READY = "ready"
 
 
-def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> Prepared:
+def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> PreparedCorpus:
     """With a `tokenizer`, none is learned."""
     path = Path(data.path).expanduser()
     for folder in (path, path / _READY) if data.path != GENERATED else ():
@@ -43,19 +43,19 @@ def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer |
     return prepared
 
 
-def _checked(folder: Path, remedy: str = "") -> Prepared:
-    prepared = Prepared(folder)
+def _checked(folder: Path, remedy: str = "") -> PreparedCorpus:
+    prepared = PreparedCorpus(folder)
     check_digests(folder, prepared.files, remedy)
     return prepared
 
 
-def cached(home: Path) -> Prepared | None:
+def cached(home: Path) -> PreparedCorpus | None:
     with suppress(DamagedFile):
         return _checked(home / _READY)
     return None
 
 
-def _make(home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallback, given: Any) -> Prepared:
+def _make(home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallback, given: Any) -> PreparedCorpus:
     with writing(home, "or set data.cache"), locked(home, wait=True):  # experiments that share a corpus wait here
         if (home / _READY).exists():
             try:
@@ -64,10 +64,10 @@ def _make(home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallba
                 log.warning(f"{error} Preparing the data again.")
         with replacing_folder(home / _READY) as new:
             Encoding(data, new, progress).run(corpus.read(), given, corpus.reading)
-    return Prepared(home / _READY)
+    return PreparedCorpus(home / _READY)
 
 
-def _given_folder(folder: Path, data: DataConfig, tokenizer: Tokenizer | None) -> Prepared:
+def _given_folder(folder: Path, data: DataConfig, tokenizer: Tokenizer | None) -> PreparedCorpus:
     prepared = _checked(folder, "Copy the prepared folder again.")
     if tokenizer and tokenizer.files() != prepared.tokenizer.files():
         raise OnevectorError(f"{folder} has another vocabulary than train.init_from. Run `prepare` with that key set.")

@@ -54,7 +54,7 @@ class Split:
         return len(self.index)
 
 
-class Prepared:
+class PreparedCorpus:
     def __init__(self, folder: Path):
         self.folder = folder
         self.manifest: dict[str, Any] = read_json(folder / MANIFEST, FORMAT)
@@ -66,7 +66,7 @@ class Prepared:
             raise DamagedFile(f"{folder / MANIFEST} is damaged: it lacks {error}.") from error
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Prepared, (self.folder,)  # a worker opens it anew
+        return PreparedCorpus, (self.folder,)  # a worker opens it anew
 
     @property
     def training_digest(self) -> str:

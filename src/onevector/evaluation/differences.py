@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from onevector.config.schema import DataConfig, EvaluateConfig, System
+from onevector.config.schema import DataConfig, EvaluateConfig, ModelEntry
 from onevector.config.tree import flatten
 from onevector.evaluation.results import SystemScores
 from onevector.migrations.records import EARLIER_SETTINGS
@@ -14,7 +14,7 @@ from onevector.storage.model_folder import Recipe, flat_settings
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
 
 
-def system_settings(system: System, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:
+def system_settings(system: ModelEntry, data: DataConfig, evaluate: EvaluateConfig) -> dict[str, Any]:
     """All in which one trained system may differ from another, as flat config keys."""
     read = data.model_dump(mode="json", exclude={"cache", "check", "max_unpacked_gb"})
     tree = {

@@ -9,7 +9,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from onevector.config.schema import EvaluateConfig
 from onevector.data.languages import special_script
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError
 
 # The columns of a sentence's row.
@@ -25,7 +25,7 @@ def default_bleu_tokenizer(references: Sequence[str]) -> str:
     return _TOKENIZERS.get(script or "", "char" if script else "13a")
 
 
-def bleu_tokenizer(settings: EvaluateConfig, prepared: Prepared) -> str:
+def bleu_tokenizer(settings: EvaluateConfig, prepared: PreparedCorpus) -> str:
     return settings.tokenize or default_bleu_tokenizer([text for _, text in prepared.sentences(settings.split)])
 
 

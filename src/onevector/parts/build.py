@@ -10,20 +10,20 @@ import torch
 
 from onevector.config.schema import ModelConfig
 from onevector.data.batches import SourceSentences, make_batch
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError, describe
 from onevector.model.seq2seq import Seq2Seq
-from onevector.parts.lookup import Component
+from onevector.parts.lookup import PartClass
 from onevector.runtime.seeding import seeded
 from onevector.storage.files import check_digests
 from onevector.storage.model_folder import WEIGHTS, Code, ModelMetadata, Recipe, find_model
 
 
-def components(config: ModelConfig, code: Code) -> dict[str, Component]:
-    return {kind: Component(kind, part, code.get(kind)) for kind, part in config.parts.items()}
+def part_classes(config: ModelConfig, code: Code) -> dict[str, PartClass]:
+    return {kind: PartClass(kind, part, code.get(kind)) for kind, part in config.parts.items()}
 
 
-def assemble(config: ModelConfig, parts: dict[str, Component], target_size: int, source_size: int | None) -> Seq2Seq:
+def assemble(config: ModelConfig, parts: dict[str, PartClass], target_size: int, source_size: int | None) -> Seq2Seq:
     def make(kind: str, *given: Any, **suggested: Any) -> Any:
         return parts[kind].build(*given, **suggested)
 
@@ -31,12 +31,12 @@ def assemble(config: ModelConfig, parts: dict[str, Component], target_size: int,
 
 
 def build_model(config: ModelConfig, code: Code, target_size: int, source_size: int | None, seed: int = 0) -> Seq2Seq:
-    parts = components(config, code)
+    parts = part_classes(config, code)
     with seeded(seed):
         return assemble(config, parts, target_size, source_size)
 
 
-def initial_model(recipe: Recipe, code: Code, prepared: Prepared) -> Seq2Seq:
+def initial_model(recipe: Recipe, code: Code, prepared: PreparedCorpus) -> Seq2Seq:
     model = build_model(recipe.model, code, *prepared.tokenizer.sizes, recipe.seed)
     if recipe.train.init_from:
         folder = find_model(recipe.train.init_from)

@@ -11,12 +11,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from onevector.config.components import KINDS
-from onevector.config.schema import ComponentConfig, ModelConfig
+from onevector.config.kinds import KINDS
+from onevector.config.schema import ModelConfig, PartConfig
 from onevector.errors import OnevectorError
-from onevector.parts.build import assemble, components
+from onevector.parts.build import assemble, part_classes
 from onevector.parts.harness import LONG, WORDS, Fault, Harness, Outputs, Sentences
-from onevector.parts.lookup import Component, explain
+from onevector.parts.lookup import PartClass, explain
 from onevector.runtime.devices import computing, cuda_problem
 from onevector.runtime.seeding import seeded
 
@@ -256,18 +256,18 @@ def _problem(check: str, build: Build) -> str | None:
     return None
 
 
-def _harness(kind: str, config: ModelConfig, parts: dict[str, Component]) -> Harness:
+def _harness(kind: str, config: ModelConfig, parts: dict[str, PartClass]) -> Harness:
     return Harness(assemble(config, parts, WORDS.stop, None), kind)
 
 
-def run_checks(part: Component) -> Iterator[tuple[str, str | None]]:
+def run_checks(part: PartClass) -> Iterator[tuple[str, str | None]]:
     """Each check's name and its problem, if any. The first two gate the rest, which would only echo them."""
-    config = ModelConfig(embedding=48, width=64, attention=ComponentConfig(name="dot"), position_prior=True)
+    config = ModelConfig(embedding=48, width=64, attention=PartConfig(name="dot"), position_prior=True)
     if part.kind == "attention":
-        memory = ComponentConfig(name="matrix" if "keys" in part.defaults() else "full")
+        memory = PartConfig(name="matrix" if "keys" in part.defaults() else "full")
         config = config.model_copy(update={"memory": memory, "summary_size": 0})  # all must come through attention
-    parts = components(config, {}) | {part.kind: part}
-    attention_off = config.model_copy(update={"attention": ComponentConfig(name="none")})
+    parts = part_classes(config, {}) | {part.kind: part}
+    attention_off = config.model_copy(update={"attention": PartConfig(name="none")})
     for number, check in enumerate(checks_for(part.kind)):
         build = partial(_harness, part.kind, attention_off if check == "attention off" else config, parts)
         with computing(threads=1):  # more would only wait for each other at these sizes
@@ -278,7 +278,7 @@ def run_checks(part: Component) -> Iterator[tuple[str, str | None]]:
 
 
 @torch.no_grad()
-def check_model(config: ModelConfig, parts: dict[str, Component], longest: int | None = None) -> None:
+def check_model(config: ModelConfig, parts: dict[str, PartClass], longest: int | None = None) -> None:
     """At the model's own sizes, on sentences of up to `longest` tokens. Without that, only the shapes."""
     with seeded(0):
         models = [assemble(config, parts, WORDS.stop, None) for _ in range(2 if longest else 1)]  # one to load into
@@ -287,7 +287,7 @@ def check_model(config: ModelConfig, parts: dict[str, Component], longest: int |
         if kind == "attention" and parts["decoder"].is_built_in and part.is_built_in:
             continue  # the decoder's checks run it
         if kind == "attention" and not parts["decoder"].is_built_in:  # so that each is blamed for its own faults
-            known = parts | {"decoder": Component("decoder", ComponentConfig(name="lstm"))}
+            known = parts | {"decoder": PartClass("decoder", PartConfig(name="lstm"))}
             with seeded(0):
                 own = [assemble(config, known, WORDS.stop, None) for _ in models]
         harnesses = cycle(Harness(model, kind, longest or LONG).eval() for model in own)

@@ -12,16 +12,16 @@ from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from onevector.config.components import KINDS, class_path, code_file
-from onevector.config.schema import ComponentConfig
+from onevector.config.kinds import KINDS, class_path, code_file
+from onevector.config.schema import PartConfig
 from onevector.errors import OnevectorError, describe, suggest
 from onevector.storage.user_code import UserCode, UserPackage
 
 
-class Component:
+class PartClass:
     """The class that a config names, and the options that it gives."""
 
-    def __init__(self, kind: str, config: ComponentConfig, code: UserCode | None = None):
+    def __init__(self, kind: str, config: PartConfig, code: UserCode | None = None):
         """For a name with a file, `code` is used in place of what the file holds now."""
         self.kind, self.config, self.code = kind, config, code
         self.is_built_in = config.name in KINDS[kind].built_in

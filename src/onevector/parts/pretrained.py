@@ -10,7 +10,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from onevector.config.schema import ComponentConfig
+from onevector.config.schema import PartConfig
 from onevector.errors import OnevectorError, describe
 from onevector.model.encoders.base import Encoded, Encoder
 from onevector.storage.files import digest, file_digest
@@ -119,7 +119,7 @@ def _folder_revision(folder: Path) -> str:
     return digest({name: file_digest(path) for name, path in files.items() if name[0] != "." and path.suffix != ".md"})
 
 
-def pinned(part: ComponentConfig, earlier: ComponentConfig | None, trust_code: bool) -> ComponentConfig:
+def pinned(part: PartConfig, earlier: PartConfig | None, trust_code: bool) -> PartConfig:
     """With the revision that it has now. A Hub model keeps to that of an `earlier` training."""
     options = part.options
     if part.name != "pretrained" or not isinstance(name := options.get("model"), str):
@@ -136,4 +136,4 @@ def pinned(part: ComponentConfig, earlier: ComponentConfig | None, trust_code: b
         fetch = partial(hf_hub_download, name, "config.json", revision=options.get("revision") or kept)
         file = ask_hub("encoder.model", name, "To use a local model, give its folder.", fetch)
         found = {"revision": Path(file).parent.name}
-    return ComponentConfig.model_validate(part.model_dump() | found | ({"trust_code": True} if trust_code else {}))
+    return PartConfig.model_validate(part.model_dump() | found | ({"trust_code": True} if trust_code else {}))

@@ -12,7 +12,7 @@ import pyarrow.parquet
 from onevector.config import loading
 from onevector.config.schema import Experiment
 from onevector.data.prepare import cached, prepare
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError
 from onevector.evaluation import faults
 from onevector.evaluation.counts import COUNTS, Counts, CountsBuilder, SystemCounts
@@ -96,7 +96,7 @@ def _scores(system: SystemCounts) -> list[list[float | None]]:
     return [[None if np.isnan(score) else score for score in row] for row in scores.tolist()]
 
 
-def _models_outputs(run: Path, experiment: Experiment, prepared: Prepared) -> Outputs:
+def _models_outputs(run: Path, experiment: Experiment, prepared: PreparedCorpus) -> Outputs:
     settings, finished, missing = experiment.evaluate, finished_models(run), []
     origin, outputs = (f"translations/{settings.split}", prepared.digest_of(settings.split), settings), Outputs()
     for name in experiment.models:

@@ -12,7 +12,7 @@ from onevector.config.schema import DataConfig, EvaluateConfig, OtherTest
 from onevector.data.encoding import read_predefined
 from onevector.data.languages import length_of
 from onevector.data.prepare import prepare
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.data.sources.files import open_files
 from onevector.data.sources.hub import open_hub
 from onevector.data.splits import trained_on
@@ -36,7 +36,7 @@ _UNKNOWN_TEXT = (
 
 @dataclass
 class Inputs:
-    prepared: Prepared
+    prepared: PreparedCorpus
     tests: dict[str | None, list[Pair]]  # None is the run's own evaluated split
     systems: dict[str, list[str]]  # the outputs of those evaluate.systems that are files
     models: list[OutsideModel]  # the others
@@ -119,7 +119,7 @@ def read_inputs(
 
 
 def _training_keys(
-    specs: Collection[ModelSpec], prepared: Prepared, data: DataConfig, warnings: list[str]
+    specs: Collection[ModelSpec], prepared: PreparedCorpus, data: DataConfig, warnings: list[str]
 ) -> np.ndarray:
     """Of every source that a model trains on. All models are scored on the same sentences."""
     keys = prepared.source_keys()

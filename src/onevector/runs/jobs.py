@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onevector.config.schema import HARDWARE_KEYS, DataConfig, Experiment
 from onevector.config.tree import as_override, difference
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError
 from onevector.runs.folder import finished_models
 from onevector.runs.specs import ModelSpec
@@ -23,7 +23,7 @@ class Job:
     folder: Path  # its MODEL_DIR
     spec: ModelSpec
     metadata: ModelMetadata  # what the experiment asks for
-    prepared: Prepared
+    prepared: PreparedCorpus
 
     @property
     def seed(self) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from onevector.config.schema import DataConfig, EvaluateConfig, Experiment, System
+from onevector.config.schema import DataConfig, EvaluateConfig, Experiment, ModelEntry
 from onevector.data.languages import display_name
 from onevector.errors import OnevectorError
 from onevector.evaluation.differences import identity, system_settings
@@ -63,7 +63,7 @@ class OutsideModel:
 
     def describe(self, system: SystemScores) -> None:
         recipe, data = self.metadata.recipe, DataConfig(**self.metadata.data_settings, path="another")
-        system.settings = system_settings(System(**dict(recipe.model), train=recipe.train), data, self.settings)
+        system.settings = system_settings(ModelEntry(**dict(recipe.model), train=recipe.train), data, self.settings)
         system.settings |= identity(recipe)
         system.origin, system.parameters = "outside", getattr(self.metadata.outcome, "parameters", None)
         system.describe(recipe.model, recipe.train)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from onevector.config import loading
-from onevector.config.schema import DataConfig, System
-from onevector.data.prepared import MANIFEST, Prepared
+from onevector.config.schema import DataConfig, ModelEntry
+from onevector.data.prepared import MANIFEST, PreparedCorpus
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
-from onevector.parts.build import build_model, components, load_initial_weights
+from onevector.parts.build import build_model, load_initial_weights, part_classes
 from onevector.parts.checks import check_model
 from onevector.parts.pretrained import pinned
 from onevector.runs.folder import CONFIG
@@ -66,7 +66,7 @@ class Parent:
                 return cls(folder, weights, Tokenizer.load(child, metadata.tokenizer), child, has_weights=False)
         return cls.read(name)
 
-    def refuse_other_languages(self, data: DataConfig, prepared: Prepared) -> None:
+    def refuse_other_languages(self, data: DataConfig, prepared: PreparedCorpus) -> None:
         """Going on in other languages is fine if the vocabulary serves them, and if they are not just exchanged."""
         theirs, ours = ModelMetadata.read(self.described_by).languages, (data.source_lang, data.output_lang)
         unknown = prepared.unknown_share()
@@ -96,14 +96,14 @@ def sources_of(folder: Path, cache: Path) -> tuple[np.ndarray, bool]:
         caches.append(Path(loading.load(folder.absolute().parents[2] / CONFIG).data.cache).expanduser())
     for manifest in (path for each in caches for path in each.glob(f"*/*/{MANIFEST}")):
         with suppress(OnevectorError):
-            if (prepared := Prepared(manifest.parent)).training_digest == metadata.recipe.data:
+            if (prepared := PreparedCorpus(manifest.parent)).training_digest == metadata.recipe.data:
                 return prepared.source_keys(), not metadata.recipe.train.init_from
     return np.zeros(0, "<u8"), False
 
 
 class ModelSpec:
     def __init__(
-        self, system: System, parent: Parent | None = None, trust_code: bool = False, home: Path | None = None
+        self, system: ModelEntry, parent: Parent | None = None, trust_code: bool = False, home: Path | None = None
     ):
         """`home` is the folder of its seeds in a run."""
         earlier = None
@@ -112,7 +112,7 @@ class ModelSpec:
                 earlier = ModelMetadata.read(file.parent).recipe.model.encoder
         system = system.model_copy(update={"encoder": pinned(system.encoder, earlier, trust_code)})
         self.system, self.code = system, read_code(system)
-        parts = components(system, self.code)
+        parts = part_classes(system, self.code)
         check_model(system, parts)
         self.files = self._users_files()
         self.defaults: dict[str, Any] = {
@@ -123,14 +123,14 @@ class ModelSpec:
             model = build_model(system, self.code, *parent.tokenizer.sizes)
             load_initial_weights(model, system.model, parent.folder)
 
-    def sources(self, prepared: Prepared, data: DataConfig) -> tuple[np.ndarray, bool]:
+    def sources(self, prepared: PreparedCorpus, data: DataConfig) -> tuple[np.ndarray, bool]:
         """The keys of all that it trains on, its parent's text included, and whether those are all of them."""
         if not self.parent:
             return prepared.source_keys(), True
         inherited, is_all = sources_of(self.parent.described_by, Path(data.cache).expanduser())
         return np.union1d(prepared.source_keys(), inherited), is_all
 
-    def metadata(self, seed: int, prepared: Prepared, data: DataConfig) -> ModelMetadata:
+    def metadata(self, seed: int, prepared: PreparedCorpus, data: DataConfig) -> ModelMetadata:
         helpers = {f"{kind}/{path}": d for kind, code in self.files.items() for path, d in code.helper_digests.items()}
         recipe = Recipe(
             model=self.system.model,
@@ -149,10 +149,10 @@ class ModelSpec:
         )
 
     def check_correctness(self, longest: int) -> None:
-        check_model(self.system, components(self.system, self.code), longest)
+        check_model(self.system, part_classes(self.system, self.code), longest)
 
     def _users_files(self) -> Code:
-        return {kind: files for kind, part in components(self.system, self.code).items() if (files := part.files())}
+        return {kind: files for kind, part in part_classes(self.system, self.code).items() if (files := part.files())}
 
     def check_unchanged(self) -> None:
         """A file's code is held here, but a module is imported anew by each process."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from onevector.config.components import KINDS, code_file, in_file
+from onevector.config.kinds import KINDS, code_file, in_file
 from onevector.config.schema import HARDWARE_KEYS, ModelConfig, TokenizerKind, TrainConfig
 from onevector.config.tree import flatten
 from onevector.errors import OnevectorError, suggest

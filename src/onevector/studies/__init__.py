@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from onevector.config.schema import Experiment
 from onevector.data.languages import length_of
-from onevector.data.prepared import EncodedPair, Prepared
+from onevector.data.prepared import EncodedPair, PreparedCorpus
 from onevector.runtime.seeding import seeded
 from onevector.storage.model_folder import Code, Recipe
 from onevector.storage.text import Pair
@@ -24,7 +24,7 @@ class Context:
     translator: Translator
     recipe: Recipe
     code: Code
-    prepared: Prepared
+    prepared: PreparedCorpus
     experiment: Experiment
     pairs: list[Pair]  # of the evaluated split, without any that a model trained on
 

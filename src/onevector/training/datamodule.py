@@ -12,7 +12,7 @@ from torch import Tensor
 
 from onevector.config.schema import TrainConfig
 from onevector.data.batches import Batch, make_batch
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.data.tokenizer import Tokenizer
 from onevector.model.base import TranslationModel
 from onevector.runtime.devices import pick_device
@@ -50,18 +50,18 @@ class TranslationDataModule(lightning.LightningDataModule):
 
     def __init__(
         self,
-        prepared: Prepared,
+        prepared: PreparedCorpus,
         config: TrainConfig,
         seed: int,
         model: TranslationModel,
-        prepare: Callable[[Tokenizer], Prepared] | None = None,
+        prepare: Callable[[Tokenizer], PreparedCorpus] | None = None,
     ):
         """`prepare` gives the same data in another vocabulary."""
         super().__init__()
         self.config, self.seed, self._model, self._prepare = config, seed, model, prepare
         self._use(prepared)
 
-    def _use(self, prepared: Prepared) -> None:
+    def _use(self, prepared: PreparedCorpus) -> None:
         self.vocabulary, self._vocabulary_files = len(prepared.tokenizer.target), prepared.tokenizer.files()
         self.train_split, self.validation_split = prepared.split("train"), prepared.split("validation")
         self._texts: list[SourceText] = []

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from onevector.data.batches import SourceSentences
-from onevector.data.prepared import Prepared
+from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError
 from onevector.model.seq2seq import Seq2Seq
 from onevector.parts.pretrained import Pretrained
@@ -18,7 +18,7 @@ _CHUNK = 64  # sentences that are encoded at once, and so the most work that a s
 
 
 class SourceText:
-    def __init__(self, model: Seq2Seq, prepared: Prepared, split: str, device: torch.device):
+    def __init__(self, model: Seq2Seq, prepared: PreparedCorpus, split: str, device: torch.device):
         self.sentences, self.sizes = prepared.source_reader(split), prepared.split(split).index["source"]
         self.split, self.encoder, self.device, self.store = split, model.encoder, device, None
         # Attention needs the state of every token, and those are too large to keep.
