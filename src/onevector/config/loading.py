@@ -1,204 +1,189 @@
-"""An experiment to and from YAML: bundled names, a run's folder, and `key=value` overrides."""
+"""An experiment to and from YAML: a file, a bundled name or a run's folder, with `key=value` overrides."""
 
 import copy
-import json
 import os
-import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
-from onevector.config import tree as trees
-from onevector.config.kinds import KINDS, code_file, in_file
-from onevector.config.schema import GENERATED, HARDWARE_KEYS, Experiment, ScoreConfig, first_problem
-from onevector.config.tree import Tree, section
+from onevector.config import entries
+from onevector.config.grids import comes_from_grid
+from onevector.config.overrides import Overrides, apply_overrides, as_texts, keys_of, shortened
+from onevector.config.paths import Anchor, rewrite, stored_run_starts
+from onevector.config.problems import first_problem
+from onevector.config.schema import ENVIRONMENT_KEYS, Experiment, Origin, ScoreConfig
+from onevector.config.tree import ConfigError, Tree, expand_shorthand, overlay, section, split_key
 from onevector.config.yaml_text import Document, as_yaml, read
 from onevector.errors import OnevectorError, suggest
-from onevector.migrations import records
-from onevector.runtime.progress import log
-from onevector.storage.files import check_format
+from onevector.storage import formats
 
-FORMAT = 4  # of the config.yaml that a run writes
-FILE = "config.yaml"
+CONFIG = "config.yaml"  # in a run's folder
 _HEADLINE_PAIR = {"single-vector": {"attention": "none"}, "attention": {"attention": "dot"}}
 
-Overrides = Sequence[str] | Mapping[str, Any]
+AnyPath = str | os.PathLike[str]
 
 
 def bundled() -> dict[str, Path]:
     package = Path(__file__).parents[1]
-    in_wheel, in_checkout = package / "configs", package.parents[1] / "configs"
-    return {file.stem: file for file in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))}
+    in_wheel = package / "configs"
+    folder = in_wheel if in_wheel.is_dir() else package.parents[1] / "configs"
+    return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
 
-def find(name: str | os.PathLike[str]) -> Path:
-    return locate(name)[0]
-
-
-def locate(name: str | os.PathLike[str]) -> tuple[Path, Path]:
-    """An experiment's YAML file and its default folder. It is given as that file, a bundled name or a run's folder."""
-    path, text = Path(name).expanduser(), os.fspath(name)
+def find(name: AnyPath) -> Path:
+    """An experiment's YAML file. It is given as that file, a bundled name or a run's folder."""
+    path = Path(name).expanduser()
     if os.path.isfile(path):
-        return path, Path("runs") / path.stem
+        return path
+    text = os.fspath(name)
     if text in bundled():
-        return bundled()[text], Path("runs") / text
-    if os.path.isfile(path / FILE):
-        return path / FILE, path
+        return bundled()[text]
+    if os.path.isfile(path / CONFIG):
+        return path / CONFIG
     raise OnevectorError(
         f"{text} is not a YAML file, a bundled experiment or a run's folder. {suggest(text, bundled())}"
     )
 
 
+def default_out(name: AnyPath) -> Path:
+    """A run's folder is its own. Any other experiment gets one under runs/."""
+    file, path = find(name), Path(name).expanduser()
+    return path if file == path / CONFIG else Path("runs") / file.stem
+
+
 def load(path: Path, overrides: Overrides = ()) -> Experiment:
-    document, overrides = read(path), _as_texts(overrides)
-    tree = {} if document.values is None else document.values
-    if not isinstance(tree, dict):
-        raise OnevectorError(f"{path}, line 1: an experiment is a mapping, with keys such as data and models.")
-    tree, folders = _extended(tree, path), [path.parent]
-    command = [path.stem] if path in bundled().values() else []
-    if isinstance(provenance := tree.pop("provenance", None), dict):
-        check_format(path, provenance.get("format"), FORMAT)
-        records.config(tree)
-        folders, command = records.working_folders(path.parent, provenance), provenance.get("command") or []
-    _anchor_paths(tree, folders, is_stored=bool(provenance))
+    overrides = as_texts(overrides)
+    document = read(path)
+    tree, provenance = _settings_in(path, document)
     tree.setdefault("models", copy.deepcopy(_HEADLINE_PAIR))
     try:
         apply_overrides(tree, overrides)
-        given = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
         # A stored run may name a part from a package that this machine lacks, and must still open.
-        experiment = Experiment.model_validate(trees.resolve(given), context=None if provenance else "check_names")
-    except trees.GridError as error:
-        raise OnevectorError(f"{_place(error.keys, path, document, overrides)}: {error}") from error
-    except ValidationError as error:
-        keys, problem = first_problem(error, Experiment)
-        raise OnevectorError(f"{_place(keys, path, document, overrides)}: {problem}") from error
-    experiment._command = [*command, *filter(_matters_elsewhere, overrides)] if command else []
+        experiment = _validated(tree, check_names=provenance is None)
+    except ConfigError as error:
+        raise OnevectorError(f"{_where(error.keys, path, document, overrides)}: {error}") from error
+    experiment.set_origin(Origin(path, provenance, _bundled_command(path, provenance, overrides)))
     return experiment
 
 
-def _extended(tree: Tree, path: Path) -> Tree:
-    """Laid over the settings of the bundled experiment that it `extends`. Its own `models` replace that one's."""
-    if (name := tree.pop("extends", None)) is None:
-        return tree
-    if str(name) not in bundled():
-        raise OnevectorError(f"{path}: extends must name a bundled experiment. {suggest(str(name), bundled())}")
-    base = _extended(read(bundled()[name]).values, path)
-    for each in (base, tree):
-        trees.expand_shorthand(each.get("model"))
-    return trees.overlay(base, tree) | ({"models": tree["models"]} if "models" in tree else {})
+def _validated(tree: Tree, check_names: bool) -> Experiment:
+    # A section with nothing under it, such as `train:`, is null in YAML.
+    given = {key: value for key, value in tree.items() if value is not None or key not in Experiment.model_fields}
+    try:
+        return Experiment.model_validate(entries.resolve(given), context="check_names" if check_names else None)
+    except ValidationError as error:
+        raise ConfigError(*first_problem(error, Experiment)) from error
 
 
-def _matters_elsewhere(override: str) -> bool:
-    """Where the files are, and what hardware is used, will differ for whoever repeats a run."""
-    key = trees.split_key(override.partition("=")[0])[-1]
-    return key not in {"path", "cache", *HARDWARE_KEYS}
+def _settings_in(path: Path, document: Document, extended_by: tuple[Path, ...] = ()) -> tuple[Tree, Tree | None]:
+    """A file's settings, over those of the file that it `extends`. And its provenance, if a run wrote it."""
+    tree = {} if document.values is None else copy.deepcopy(document.values)
+    if not isinstance(tree, dict):
+        raise OnevectorError(f"{path}, line 1: an experiment is a mapping, with keys such as data and models.")
+    provenance = _upgrade(path, tree)
+    tree.pop("provenance", None)
+    if provenance is None:
+        Anchor([path.parent]).experiment(tree)
+    else:
+        anchor = Anchor(stored_run_starts(path.parent, provenance))
+        anchor.experiment(tree)
+        rewrite(section(tree, "data"), "cache", anchor.path)
+    if (name := tree.pop("extends", None)) is not None:
+        chain = (*extended_by, path.resolve())
+        base_file = _base_file(str(name), path, chain)
+        base, _ = _settings_in(base_file, read(base_file), chain)
+        tree = _laid_over(base, tree)
+    return tree, provenance
 
 
-def apply_overrides(tree: Tree, overrides: Sequence[str]) -> None:
-    earlier: dict[str, str] = {}
-    for override in overrides:
-        trees.apply_override(tree, override)
-        key = override.partition("=")[0]
-        if earlier.get(key, override) != override:
-            log.warning(f"{key} is given twice, so {override[:80]} replaces {earlier[key][:80]}.")
-        earlier[key] = override
+def _upgrade(path: Path, tree: Tree) -> Tree | None:
+    """Bring a run's config.yaml to today's format. Returns its provenance, or None for any other file."""
+    if not isinstance(tree.get("provenance"), dict):
+        return None
+    formats.CONFIG.upgrade(tree, tree["provenance"].get("format"), path)
+    return tree["provenance"]
 
 
-def _as_texts(overrides: Overrides) -> list[str]:
-    if isinstance(overrides, Mapping):
-        return [
-            f"{key}={value if isinstance(value, str | os.PathLike) else json.dumps(value, default=str)}"
-            for key, value in overrides.items()
-        ]
-    if isinstance(overrides, str):
-        raise OnevectorError(f"overrides is one string. Pass a list, [{overrides!r}], or a mapping of keys to values.")
-    return [str(override) for override in overrides]
+def _base_file(name: str, path: Path, chain: tuple[Path, ...]) -> Path:
+    """What `extends` names: a file, from the folder of the one that names it, or else a bundled experiment."""
+    file = path.parent / Path(name).expanduser()
+    if not os.path.isfile(file):
+        if name not in bundled():
+            raise OnevectorError(
+                f"{path}: extends must name a bundled experiment or a YAML file, and there is no {file}. "
+                f"{suggest(name, bundled())}"
+            )
+        file = bundled()[name]
+    if file.resolve() in chain:
+        raise OnevectorError(f"{path} extends {name}, which leads back to it. Remove one `extends`.")
+    return file
 
 
-def read_provenance(path: Path) -> Tree | None:
-    """What a run added to its config.yaml, or None if no run wrote the file."""
-    provenance = section(read(path).values, "provenance")
-    if provenance:
-        check_format(path, provenance.get("format"), FORMAT)
-    return provenance or None
+def _laid_over(base: Tree, tree: Tree) -> Tree:
+    """Its own `models`, if it has any, replace those of the base."""
+    expand_shorthand(base.get("model"))
+    expand_shorthand(tree.get("model"))
+    extended = overlay(base, tree)
+    if "models" in tree:
+        extended["models"] = tree["models"]
+    return extended
 
 
-def relative(path: Path, start: Path = Path()) -> str:
-    """Relative where it can be, so that a stored run can be moved together with its data."""
-    with suppress(ValueError):  # on Windows, it is on another drive
-        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
-    return str(path.resolve())
+def _bundled_command(path: Path, provenance: Tree | None, overrides: Sequence[str]) -> tuple[str, ...]:
+    if provenance is not None:
+        earlier = provenance.get("command") or []
+    else:
+        earlier = [path.stem] if path in bundled().values() else []
+    if not earlier:
+        return ()
+    # Where the files are, and what hardware is used, will differ for whoever repeats a run.
+    local_keys = {"path", "cache", *ENVIRONMENT_KEYS}
+    return (*earlier, *(override for override in overrides if keys_of(override)[-1] not in local_keys))
 
 
-def _anchor_paths(tree: Tree, folders: list[Path], is_stored: bool) -> None:
-    """A path in a file starts at the first of these folders that has it, and else at the working folder."""
-
-    def path(value: Any) -> Any:
-        for folder in folders if isinstance(value, str) and value not in ("", GENERATED) else ():
-            if os.path.exists(folder / value):
-                start = Path(relative(folder)) if is_stored else folder
-                return value if start == Path() else str(start / value)
-        return value
-
-    def code(name: Any) -> Any:
-        file = code_file(str(name))
-        return in_file(name, found) if file and (found := path(str(file))) != str(file) else name
-
-    def anchor(settings: Tree, key: str, how: Any = path) -> None:
-        if key in settings:
-            value = settings[key]
-            settings[key] = [how(each) for each in value] if isinstance(value, list) else how(value)
-
-    evaluate, models = section(tree, "evaluate"), section(tree, "models")
-    other_tests, systems = section(evaluate, "other_tests"), section(evaluate, "systems")
-    for corpus in [section(tree, "data"), *(section(other_tests, name) for name in other_tests)]:
-        anchor(corpus, "path")
-    if is_stored:
-        anchor(section(tree, "data"), "cache")
-    for name in systems:
-        anchor(systems, name)
-    anchor(section(tree, "train"), "init_from")
-    for entry in [section(tree, "model"), *(section(models, name) for name in models)]:
-        trees.expand_shorthand(entry)
-        anchor(section(entry, "train"), "init_from")
-        anchor(section(entry, "grid"), "train.init_from")
-        if section(entry, "encoder").get("name") == "pretrained":
-            anchor(section(entry, "encoder"), "model")
-        for kind in KINDS:
-            anchor(section(entry, kind), "name", code)
-            for key in (kind, f"{kind}.name"):
-                anchor(section(entry, "grid"), key, code)
-
-
-def _place(keys: list[str], path: Path, document: Document, overrides: Sequence[str]) -> str:
+def _where(keys: list[str], path: Path, document: Document, overrides: Sequence[str]) -> str:
     """The last override that bears on these keys, and else their line in the file."""
     for override in reversed(overrides):
-        given = trees.split_key(override.partition("=")[0])
-        if given[:1] == ["models"] and given[1:] and keys[1:] and _is_of_grid(keys[1], given[1]):
-            inner = trees.split_key(given[3].removeprefix("model.")) if given[2:3] == ["grid"] and given[3:] else []
-            given = [*keys[:2], *(inner if given[2:3] == ["grid"] else given[2:])]
-        if keys and all(a == b for a, b in zip(given, keys, strict=False)):
-            return override[:80]
-    patterns = (name for name in section(document.values, "models") if keys[1:] and _is_of_grid(keys[1], name))
-    keys = ["models", pattern, *keys[2:]] if keys[:1] == ["models"] and (pattern := next(patterns, None)) else keys
+        if keys and _bears_on(keys_of(override), keys):
+            return shortened(override)
+    match keys:
+        case ["models", name, *inner]:
+            patterns = [pattern for pattern in section(document.values, "models") if comes_from_grid(name, pattern)]
+            keys = ["models", patterns[0], *inner] if patterns else keys
     line = document.line_of(keys)
     return f"{path}, line {line}" if line else str(path)
 
 
-def _is_of_grid(name: str, pattern: str) -> bool:
-    """Whether a model of this name may come from the entry with that name, such as `fixed-{memory.slots}`."""
-    return name != pattern and bool(re.fullmatch(".*".join(map(re.escape, re.split(r"\{[^}]*\}", pattern))), name))
+def _bears_on(given: list[str], keys: list[str]) -> bool:
+    """Whether an override with the `given` keys sets those keys, something above them, or something below."""
+    match given, keys:
+        case ["models", pattern, "grid", *grid_key], ["models", name, *_] if comes_from_grid(name, pattern):
+            inner = split_key(grid_key[0].removeprefix("model.")) if grid_key else []
+            given = ["models", name, *inner]
+        case ["models", pattern, *inner], ["models", name, *_] if comes_from_grid(name, pattern):
+            given = ["models", name, *inner]
+    shared = min(len(given), len(keys))
+    return given[:shared] == keys[:shared]
+
+
+def read_provenance(path: Path) -> Tree | None:
+    """What a run added to its config.yaml. None if there is no such file, or if no run wrote it."""
+    if not os.path.isfile(path):
+        return None
+    tree = read(path).values
+    return _upgrade(path, tree) if section(tree, "provenance") else None
 
 
 def dump(experiment: Experiment, provenance: Tree) -> str:
     """Every setting, in a file that runs as it is."""
     tree = experiment.model_dump(mode="json")
-    shared = tree["model"] | {"train": tree["train"]}
-    tree["models"] = {name: trees.difference(shared, entry) for name, entry in tree["models"].items()}
-    return as_yaml(tree | {"provenance": {"format": FORMAT, "command": experiment._command} | provenance})
+    for name, entry in experiment.models.items():
+        tree["models"][name] = entries.entry_for(entry.model, entry.train, experiment)
+        if entry.seeds:
+            tree["models"][name]["seeds"] = entry.seeds
+    tree["provenance"] = {"format": formats.CONFIG.version, "command": experiment.origin.command} | provenance
+    return as_yaml(tree)
 
 
 def with_scoring(path: Path, settings: ScoreConfig) -> str:

@@ -1,7 +1,9 @@
 """The schema of an experiment. docs/configuration.md explains every key."""
 
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,15 +16,14 @@ from pydantic import (
     PositiveInt,
     PrivateAttr,
     StringConstraints,
-    ValidationError,
     ValidationInfo,
     field_serializer,
     field_validator,
     model_validator,
 )
 
-from onevector.config.kinds import KINDS, class_path
-from onevector.errors import OnevectorError, suggest
+from onevector.config.kinds import ENCODER_DECODER_PLACES, KINDS, class_path, mixer_place
+from onevector.errors import OnevectorError
 
 GENERATED = "generated"
 
@@ -34,13 +35,15 @@ def _rising(edges: list[int]) -> list[int]:
 
 
 def _ordered(span: tuple[int, int | None]) -> tuple[int, int | None]:
-    if span[1] is not None and span[1] < span[0]:
+    shortest, longest = span
+    if longest is not None and longest < shortest:
         raise ValueError("give the shortest length and then the longest, such as [1, 20]")
     return span
 
 
 def _file_name(name: str) -> str:
-    if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or name.strip(". ") == "" or len(name.encode()) > 100:
+    has_safe_characters = re.fullmatch(r"[^/\\\x00-\x1f]+", name)
+    if not has_safe_characters or name.strip(". ") == "" or len(name.encode()) > 100:
         raise ValueError("this name is used for files: use up to 100 bytes, no slashes, not only dots")
     return name
 
@@ -80,7 +83,8 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+        is_switch = cls.model_fields[str(info.field_name)].annotation is bool
+        if isinstance(value, bool) and not is_switch:
             raise ValueError("this key is not a switch; give it a value other than true or false")
         return value
 
@@ -153,6 +157,35 @@ class PartConfig(BaseModel):
         return dict(self.model_extra or {})
 
 
+def _as_part(kind: str, given: Any, info: ValidationInfo) -> Any:
+    """A bare name becomes a mapping. With the context `check_names`, the name must be found on this machine."""
+    if isinstance(given, str):
+        given = {"name": given}
+    if not isinstance(given, dict):
+        return given
+    part = {"name": KINDS[kind].default} | given
+    if info.context == "check_names" and isinstance(part["name"], str):
+        try:
+            class_path(kind, part["name"])
+        except OnevectorError as error:
+            raise ValueError(str(error)) from error
+    return part
+
+
+# The keys of a model that only one of the two families has.
+DECODER_ONLY_KEYS = {"mixers", "expansion"}
+ENCODER_DECODER_KEYS = {
+    *ENCODER_DECODER_PLACES,
+    "summary_size",
+    "attention_size",
+    "position_prior",
+    "input_feeding",
+    "decoder_size",
+    "decoder_init",
+    "maxout",
+}
+
+
 class ModelConfig(Settings):
     width: PositiveInt = 256
     embedding: PositiveInt = 192
@@ -167,22 +200,25 @@ class ModelConfig(Settings):
     decoder_size: PositiveInt | None = None
     decoder_init: Init = "uniform"
     maxout: PositiveInt | None = None
+    mixers: Annotated[list[PartConfig], Field(min_length=1, max_length=1000)] | None = None
+    expansion: PositiveInt = 4
     dropout: float = Field(default=0.0, ge=0, lt=1)
 
-    @field_validator(*KINDS, mode="before")
+    @field_validator(*ENCODER_DECODER_PLACES, mode="before")
     @classmethod
-    def _named(cls, part: Any, info: ValidationInfo) -> Any:
-        """With the context `check_names`, the name must be one that can be found on this machine."""
-        part, kind = {"name": part} if isinstance(part, str) else part, str(info.field_name)
-        if not isinstance(part, dict):
-            return part
-        part = {"name": cls.model_fields[kind].default.name} | part
-        if info.context == "check_names" and isinstance(part["name"], str):
-            try:
-                class_path(kind, part["name"])
-            except OnevectorError as error:
-                raise ValueError(str(error)) from error
-        return part
+    def _named_part(cls, part: Any, info: ValidationInfo) -> Any:
+        return _as_part(str(info.field_name), part, info)
+
+    @field_validator("mixers", mode="before")
+    @classmethod
+    def _named_mixers(cls, mixers: Any, info: ValidationInfo) -> Any:
+        if isinstance(mixers, str | dict):
+            raise ValueError("list a mixer for each layer, as in [mamba2, mamba2]")
+        if not isinstance(mixers, list):
+            return mixers
+        if any(isinstance(mixer, dict) and "name" not in mixer for mixer in mixers):
+            raise ValueError("give each mixer a name, as in {name: window, size: 16}")
+        return [_as_part("mixer", mixer, info) for mixer in mixers]
 
     @field_serializer("attention", "decoder")
     def _as_a_bare_name(self, part: PartConfig) -> Any:
@@ -190,18 +226,35 @@ class ModelConfig(Settings):
 
     @property
     def has_attention(self) -> bool:
+        """From a decoder into a memory. A decoder-only model has none, whatever its mixers are."""
         return self.attention.name != "none"
 
     @property
+    def unused_keys(self) -> set[str]:
+        """Those of the other family."""
+        return ENCODER_DECODER_KEYS if self.mixers else DECODER_ONLY_KEYS
+
+    @property
     def parts(self) -> dict[str, PartConfig]:
-        """By kind, those that the model has."""
-        unused = () if self.has_attention else ("memory", "attention")
-        return {kind: getattr(self, kind) for kind in KINDS if kind not in unused}
+        """Those that the model has, by place."""
+        if self.mixers:
+            return {mixer_place(layer): mixer for layer, mixer in enumerate(self.mixers, 1)}
+        places = ENCODER_DECODER_PLACES if self.has_attention else ("encoder", "decoder")
+        return {place: getattr(self, place) for place in places}
+
+    def with_parts(self, parts: dict[str, PartConfig]) -> Self:
+        """A copy with other parts at these places."""
+        if self.mixers:
+            return self.model_copy(update={"mixers": list((self.parts | parts).values())})
+        return self.model_copy(update=parts)
 
     def with_sizes(self, vector_size: int | None = None) -> Self:
         """With the sizes that default to the width, or to the size of the encoder's vector, filled in."""
-        summary_size = (vector_size or self.width) if self.summary_size is None else self.summary_size
-        return self.model_copy(update={"summary_size": summary_size, "decoder_size": self.decoder_size or self.width})
+        summary_size = self.summary_size
+        if summary_size is None:
+            summary_size = vector_size or self.width
+        decoder_size = self.decoder_size or self.width
+        return self.model_copy(update={"summary_size": summary_size, "decoder_size": decoder_size})
 
 
 class CurriculumConfig(Settings):
@@ -215,6 +268,23 @@ class SampledSoftmaxConfig(Settings):
     until: Share = 0.85
 
 
+class LightningClass(Settings):
+    """A logger or a callback, as LightningCLI writes it."""
+
+    class_path: Annotated[str, Field(min_length=1)]
+    init_args: dict[str, Any] = {}
+
+    @field_validator("init_args")
+    @classmethod
+    def _no_secrets(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        for name, value in arguments.items():
+            if value and re.search(r"api_?(key|token)|password|secret|^token$", name, re.IGNORECASE):
+                raise ValueError(
+                    f"a run copies its config into its report, so give {name} in the tracker's environment variable"
+                )
+        return arguments
+
+
 class TrainConfig(Settings):
     steps: PositiveInt = 5000
     batch_tokens: PositiveInt = 1500
@@ -224,7 +294,7 @@ class TrainConfig(Settings):
     even_lengths: bool = False
     sampled_softmax: SampledSoftmaxConfig | None = None
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
-    optimizer: Literal["adamw", "adadelta"] = "adamw"
+    optimizer: Literal["adamw", "muon", "adadelta"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
     warmup_steps: NonNegativeInt = 150
     decay_share: Share = 0.4
@@ -232,7 +302,9 @@ class TrainConfig(Settings):
     clip_norm: PositiveFloat = 1.0
     validate_every: PositiveInt = 500
     init_from: PathText | None = None
+    callbacks: list[LightningClass] = []
 
+    loggers: list[LightningClass] = []
     accelerator: Accelerator = "auto"
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
     fast_path: bool = True
@@ -244,10 +316,18 @@ class TrainConfig(Settings):
     timeout_seconds: PositiveFloat = 600
 
 
-# These say where training runs, not what it learns, so a run may resume with other values.
-HARDWARE_KEYS = {
-    *("accelerator", "precision", "fast_path", "devices", "num_nodes", "workers", "threads"),
-    *("checkpoint_seconds", "timeout_seconds"),
+# These say where training runs and who watches it, not what it learns, so a run may resume with other values.
+ENVIRONMENT_KEYS = {
+    "loggers",
+    "accelerator",
+    "precision",
+    "fast_path",
+    "devices",
+    "num_nodes",
+    "workers",
+    "threads",
+    "checkpoint_seconds",
+    "timeout_seconds",
 }
 
 
@@ -260,8 +340,10 @@ class ScoreConfig(Settings):
 
     @model_validator(mode="after")
     def _ranges_apart(self) -> Self:
-        if self.short and self.long and (self.short[1] is None or self.short[1] >= self.long[0]):
-            raise ValueError("the short range must end before the long one begins")
+        if self.short and self.long:
+            short_end, long_start = self.short[1], self.long[0]
+            if short_end is None or short_end >= long_start:
+                raise ValueError("the short range must end before the long one begins")
         return self
 
 
@@ -306,11 +388,22 @@ class ModelEntry(ModelConfig):
 
     @model_validator(mode="after")
     def _memory_is_read(self) -> Self:
-        if not self.has_attention and self.memory != ModelConfig().memory:
+        if self.has_attention:
+            return self
+        if self.memory != ModelConfig().memory:
             raise ValueError("only attention reads a memory, so set attention too: dot, or linear for a matrix")
-        if not self.has_attention and (self.summary_size == 0 or self.attention.options):
+        if self.summary_size == 0 or self.attention.options:
             raise ValueError("without attention the decoder has only the summary. Set attention, as in attention: dot")
         return self
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an experiment was read from."""
+
+    file: Path | None = field(default=None, compare=False)
+    provenance: dict[str, Any] | None = field(default=None, compare=False)  # if the file is a run's config.yaml
+    command: tuple[str, ...] = ()  # if it began as a bundled one: that name, and the overrides that change its numbers
 
 
 class Experiment(Settings):
@@ -322,17 +415,23 @@ class Experiment(Settings):
     studies: list[Study] = []
     report: ReportConfig = ReportConfig()
     seeds: Seeds = [1]
-    # A bundled experiment's name and the overrides that matter to its numbers, if it began as one.
-    _command: list[str] = PrivateAttr(default=[])
+    _origin: Origin = PrivateAttr(default=Origin())
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
+
+    def set_origin(self, origin: Origin) -> None:
+        self._origin = origin
 
     def seeds_of(self, name: str) -> list[int]:
         return self.models[name].seeds or self.seeds
 
     @model_validator(mode="after")
     def _one_machine(self) -> Self:
-        for name, system in self.models.items():
-            for key in sorted(HARDWARE_KEYS):
-                if getattr(system.train, key) != getattr(self.train, key):
+        for name, entry in self.models.items():
+            for key in sorted(ENVIRONMENT_KEYS):
+                if getattr(entry.train, key) != getattr(self.train, key):
                     raise ValueError(f"move models.{name}.train.{key} to train.{key}: all models share it")
         return self
 
@@ -343,36 +442,3 @@ class Experiment(Settings):
             if names.count(name.casefold()) > 1:
                 raise ValueError(f"evaluate.systems.{name} has the name of another system; give it its own")
         return self
-
-
-_UNION_BRANCH = re.compile(r"\[key\]|constrained-|(literal|tuple)\[")  # in an error's place, but no key of the config
-
-
-def first_problem(error: ValidationError, schema: type[BaseModel]) -> tuple[list[str], str]:
-    """The keys that lead to the first error, and what to say about it."""
-    problem = error.errors()[0]
-    keys = [str(key) for key in problem["loc"] if not _UNION_BRANCH.match(str(key))]
-    if problem["type"] == "extra_forbidden":
-        return keys, f"unknown key {'.'.join(keys)}. {suggest(keys[-1], _keys_at(schema, keys[:-1]))}"
-    advice = problem["msg"].removeprefix("Value error, ").rstrip(".")
-    advice = advice[0].upper() + advice[1:] + "."
-    if problem["type"] == "literal_error":
-        choices = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        advice = suggest(str(problem["input"]), choices)
-    elif keys[:2] == ["data", "files"] and keys[2:]:
-        advice = "List its parts, each a table or a pair of files, as in [pairs.tsv, [train.en, train.fr]]."
-    elif problem["type"] == "model_type":
-        advice = "It should be a mapping of keys to values."
-    value = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.60}"
-    return keys, f"{'.'.join(keys)}{value}. {advice}".removeprefix(". ")
-
-
-def _keys_at(schema: Any, keys: list[str]) -> list[str]:
-    for key in keys:
-        if isinstance(schema, type) and issubclass(schema, BaseModel):
-            schema = schema.model_fields[key].annotation
-            if type(None) in get_args(schema):
-                schema = get_args(schema)[0]
-        else:
-            schema = get_args(schema)[1]  # a mapping of names
-    return list(schema.model_fields)
