@@ -14,7 +14,6 @@ from onevector.evaluation.differences import identity, system_settings
 from onevector.evaluation.examples import EXAMPLES, Examples
 from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.results import RESULTS, Results
-from onevector.migrations.records import switches
 from onevector.reporting.page import PAGE, drawings
 from onevector.runs.folder import CONFIG, MODELS, finished_models
 from onevector.storage.files import DamagedFile, digest
@@ -28,22 +27,29 @@ def data_for(run: Path, data: DataConfig) -> DataConfig:
     settings: dict[str, Any] = {"tokenizer": {}} | data.model_dump(exclude_unset=True)
     for file in (run / MODELS).glob(f"*/*seed-*/{METADATA}"):
         with suppress(DamagedFile):
-            stored = switches(ModelMetadata.read(file.parent).data_settings)
-            for (section, name), (then, _) in zip(switches(settings), stored, strict=True):
-                section.update({} if then.get(name) or name in section else {name: False})
+            stored = ModelMetadata.read(file.parent).data_settings
+            if not stored["drop_overlap"]:
+                settings.setdefault("drop_overlap", False)
+            for name in ("keep_latin", "byte_fallback"):
+                if not stored["tokenizer"][name]:
+                    settings["tokenizer"].setdefault(name, False)
     return DataConfig(**settings)
 
 
 def load_results(folder: Path) -> Results:
     """Format 1 kept the models' settings only in config.yaml, and format 2 their digests only in the models."""
     results = Results.load(folder)
-    if results.format == 1 and (folder / CONFIG).exists():
+    if not results.first.settings and (folder / CONFIG).exists():
         with suppress(OnevectorError, KeyError):
             experiment = loading.load(folder / CONFIG)
             for name, system in results.systems.items():
                 system.settings = system_settings(experiment.models[name], experiment.data, experiment.evaluate)
-    for name, seeds in finished_models(folder).items() if results.format < 3 else ():
-        if name in results.systems and results.systems[name].settings:
+    for name, seeds in finished_models(folder).items():
+        if (
+            name in results.systems
+            and results.systems[name].settings
+            and "data.digest" not in results.systems[name].settings
+        ):
             results.systems[name].settings |= identity(next(iter(seeds.values())).recipe)
     return results
 

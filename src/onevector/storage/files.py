@@ -1,26 +1,30 @@
-"""Files that are whole or absent: atomic writes, format versions, digests and locks."""
+"""Files that are whole or absent: atomic writes, digests and locks."""
 
 import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import filelock
-from pydantic import BaseModel, ValidationError
 
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import waiting
 
-Record = TypeVar("Record", bound=BaseModel)
+_DIGEST_LENGTH = 16  # hexadecimal digits. They guard against accidents, not against forgery.
+
+
+class DamagedFile(OnevectorError):
+    """A stored file is missing or unreadable, so a caller may fall back or rebuild it."""
 
 
 @contextmanager
 def writing(path: Path, otherwise: str = "or check the folder's permissions") -> Iterator[None]:
+    """Explain a failure to write. `otherwise` is the remedy besides freeing space."""
     try:
         yield
     except OSError as error:
@@ -30,41 +34,53 @@ def writing(path: Path, otherwise: str = "or check the folder's permissions") ->
         ) from error
 
 
-def write_files(files: Mapping[Path, bytes], remove: Iterable[Path] = (), keep_as: Path | None = None) -> None:
-    """All or none: nothing is replaced or removed until every new file is safely on disk.
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
 
-    With one file, `keep_as` is where the old one moves to.
+
+def write_files(
+    files: Mapping[Path, bytes], remove: Iterable[Path] = (), move_first: Mapping[Path, Path] | None = None
+) -> None:
+    """All or none: nothing is moved, replaced or removed until every new file is safely on disk.
+
+    `move_first` says where to keep files that are in the way.
     """
-    partials = {path: path.with_name(f".{path.name}.partial") for path in files}
     try:
         for path, content in files.items():
             with writing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with partials[path].open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-        for path, partial in partials.items():
+                _write_to_disk(_partial(path), content)
+        for path, new_place in (move_first or {}).items():
+            with writing(new_place):
+                new_place.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(new_place)
+        for path in files:
             with writing(path):
-                if keep_as and path.exists():
-                    path.replace(keep_as)
-                partial.replace(path)
+                _partial(path).replace(path)
     finally:
-        for partial in partials.values():
+        for path in files:
             with suppress(OSError):
-                partial.unlink()
+                _partial(path).unlink()
     for path in set(remove) - set(files):
         path.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes, keep_as: Path | None = None) -> None:
-    write_files({path: content}, keep_as=keep_as)
+def _write_to_disk(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    write_files({path: content})
 
 
 def json_bytes(content: dict[str, Any]) -> bytes:
+    """Indented, but with each list of numbers on one line."""
     text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
-    # A list of numbers goes on one line. No string can match: it would hold its line breaks escaped.
-    text = re.sub(r"\[\n[\s\d.,eE+nul-]+\]", lambda found: "".join(found[0].split()).replace(",", ", "), text)
+    list_of_numbers = r"\[\n[\s\d.,eE+nul-]+\]"  # no string can match: it would hold its line breaks escaped
+    text = re.sub(list_of_numbers, lambda found: "".join(found[0].split()).replace(",", ", "), text)
     return f"{text}\n".encode()
 
 
@@ -77,7 +93,8 @@ def discard_folder(folder: Path) -> None:
     discarded = folder.with_name(f".{folder.name}.discarded")
     shutil.rmtree(discarded, ignore_errors=True)
     if folder.exists():
-        shutil.rmtree(folder.rename(discarded))
+        folder.rename(discarded)
+        shutil.rmtree(discarded)
 
 
 def replace_folder(folder: Path, new: Path) -> None:
@@ -88,90 +105,66 @@ def replace_folder(folder: Path, new: Path) -> None:
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """Yields a folder to fill, which takes the place of `folder` if that succeeds."""
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
+    new = _partial(folder)
+    shutil.rmtree(new, ignore_errors=True)
     try:
-        partial.mkdir(parents=True)
-        yield partial
-        replace_folder(folder, partial)
+        new.mkdir(parents=True)
+        yield new
+        replace_folder(folder, new)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-class DamagedFile(OnevectorError):
-    """A stored file is missing or unreadable, so a caller may fall back or rebuild it."""
-
-
-def check_format(path: Path, found: Any, known: int) -> None:
-    if not isinstance(found, int):
-        raise DamagedFile(f"{path} has no format version: it is damaged, or was not written by onevector.")
-    if found > known:
-        raise OnevectorError(
-            f"{path} has format {found}, and this onevector reads up to format {known}. Upgrade onevector."
-        )
-
-
-def read_json(path: Path, known_format: int, remedy: str = "") -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise DamagedFile(f"Cannot read {path}: {error.strerror}. {remedy}".strip()) from error
-    except (ValueError, RecursionError) as error:
-        raise DamagedFile(f"{path} is damaged: {error}. {remedy}".strip()) from error
-    check_format(path, content.get("format") if isinstance(content, dict) else None, known_format)
-    return content
-
-
-def read_record(
-    kind: type[Record], path: Path, known_format: int, remedy: str, migrate: Callable[[Any], Any] = dict
-) -> Record:
-    try:
-        return kind(**migrate(read_json(path, known_format, remedy)))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise DamagedFile(f"{path} is damaged at {place}: {problem['msg']}. {remedy}") from error
+        shutil.rmtree(new, ignore_errors=True)
 
 
 def digest(content: Any) -> str:
     """A short fingerprint of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+    return content_digest(json.dumps(content, sort_keys=True).encode())
 
 
 def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LENGTH]
+
+
+def folder_digest(folder: Path) -> str:
+    """Of a model that someone else stored, without its hidden files and its notes."""
+    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+    return digest({name: file_digest(path) for name, path in files.items() if name[0] != "." and path.suffix != ".md"})
 
 
 def check_digests(folder: Path, digests: dict[str, str], remedy: str = "") -> None:
     for name, expected in digests.items():
-        if not (folder / name).is_file() or file_digest(folder / name) != expected:
-            raise DamagedFile(f"{folder / name} is missing or damaged. {remedy}".strip())
+        path = folder / name
+        if not path.is_file() or file_digest(path) != expected:
+            raise DamagedFile(f"{path} is missing or damaged. {remedy}".strip())
 
 
 @contextmanager
 def locked(folder: Path, wait: bool = False) -> Iterator[None]:
     """Hold `folder` for this process. Where the file system has locks, it frees them however the process ends."""
-    file = folder / ".lock"
-    lock, stale = filelock.FileLock(file), f"If none is, a killed one has left {file} behind: delete it."
+    lock = filelock.FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout as error:
-            if not wait:
-                raise OnevectorError(
-                    f"Another onevector process is working in {folder}. Wait for it, or choose another --out. {stale}"
-                ) from error
-            with waiting(f"Waiting for another process that is working in {folder}. {stale}"):
-                lock.acquire()
+        _acquire(lock, folder, wait)
     except OSError as error:
         raise OnevectorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
     try:
         yield
     finally:
         lock.release()
+
+
+def _acquire(lock: filelock.BaseFileLock, folder: Path, wait: bool) -> None:
+    if_stale = f"If none is, a killed one has left {folder / '.lock'} behind: delete it."
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout as error:
+        if not wait:
+            raise OnevectorError(
+                f"Another onevector process is working in {folder}. Wait for it, or choose another --out. {if_stale}"
+            ) from error
+        with waiting(f"Waiting for another process that is working in {folder}. {if_stale}"):
+            lock.acquire()
