@@ -7,6 +7,8 @@ from onevector import Decoder, DecoderOutput
 
 
 class ConvDecoder(Decoder):
+    replayable = True  # forward depends only on its tensors and weights
+
     def __init__(self, config, value_size: int, make_attention, kernel: int = 8):
         super().__init__()
         size = config.decoder_size

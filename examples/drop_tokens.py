@@ -9,6 +9,8 @@ from onevector import Memory, MemoryOutput
 
 
 class DropTokens(Memory):
+    replayable = True  # forward depends only on its tensors and weights
+
     def __init__(self, width: int, keep: float = 0.5):
         super().__init__()
         self.keep, self.score = keep, nn.Linear(width, width + 1)

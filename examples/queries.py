@@ -9,6 +9,8 @@ from onevector import Memory, MemoryOutput
 
 
 class Queries(Memory):
+    replayable = True  # forward depends only on its tensors and weights
+
     def __init__(self, width: int, slots: int = 8):
         super().__init__()
         self.queries = nn.Linear(width, slots, bias=False)

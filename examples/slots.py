@@ -7,6 +7,8 @@ from onevector import Encoded, Encoder
 
 
 class Slots(Encoder):
+    replayable = True  # forward depends only on its tensors and weights
+
     def __init__(self, input_size: int, width: int, kernel: int = 5):
         super().__init__()
         self.read = nn.Conv1d(input_size, width, kernel, padding="same")

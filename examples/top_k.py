@@ -9,6 +9,8 @@ from onevector import Attention, MemoryOutput
 
 
 class TopK(Attention):
+    replayable = True  # forward depends only on its tensors and weights
+
     def __init__(self, query_size: int, value_size: int, k: int = 4):
         super().__init__()
         self.k, self.query = k, nn.Linear(query_size, value_size, bias=False)

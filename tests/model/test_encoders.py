@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ENCODERS, ROOT, cli, component, refusal, stage, weights_of, write
+from support import ENCODERS, ROOT, check_names, cli, component, refusal, stage, weights_of, write
 from support.models import (
     VARIATIONAL,
 )
@@ -13,13 +13,14 @@ from torch.testing import assert_close
 
 import onevector
 from onevector import OnevectorError
-from onevector.parts.checks import checks_for, run_checks
+from onevector.parts.checks import run_checks
 from onevector.runs.jobs import Job
 from onevector.storage.model_folder import ModelMetadata
 
 BROKEN = ROOT / "tests/support/broken_parts.py"
 EXAMPLE = ROOT / "examples" / "slots.py"
 FAULTS = {
+    "replay": ("CountsItsCalls", "changes self.calls"),
     "shapes": ("WideSummary", "summary is .*128.* but must be"),
     "repeatability": ("Noisy", "self.training"),
     "padding": ("ReadsPadding", "Use the mask"),
@@ -54,14 +55,24 @@ def build(name, **options):
     ids=lambda config: " ".join(map(str, config.values()))[-20:],
 )
 def test_sound_encoders_pass_every_check(config):
-    assert dict(run_checks(component(**config))) == dict.fromkeys(checks_for("encoder"))
+    assert dict(run_checks(component(**config))) == dict.fromkeys(check_names(component(**config)))
 
 
-@pytest.mark.parametrize("check", checks_for("encoder"))
+@pytest.mark.parametrize("check", check_names(component("lstm")))
 def test_each_check_catches_its_fault_and_no_other(check):
     name, cause = FAULTS[check]
     problems = {key: text for key, text in run_checks(component(f"{BROKEN}:{name}")) if text}
     assert list(problems) == [check] and re.search(cause, problems[check])
+
+
+@pytest.mark.parametrize(("name", "cause"), [("ReadsLengths", "look for .item"), ("DrawsFromPython", "random numbers")])
+def test_a_false_claim_to_be_replayable_is_caught(name, cause):
+    assert cause in dict(run_checks(component(f"{BROKEN}:{name}")))["replay"]
+
+
+def test_a_subclass_does_not_inherit_the_claim():
+    assert component("full", "memory").cls.replayable
+    assert "replay" not in check_names(component(f"{BROKEN}:Limited", "memory"))
 
 
 def test_the_command_fails_when_a_check_does():

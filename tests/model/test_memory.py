@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, cli, component, small_model, stage, write
+from support import ROOT, check_names, cli, component, small_model, stage, write
 from support.models import TOKENIZER, translator
 from torch.testing import assert_close
 
@@ -15,7 +15,7 @@ from onevector import OnevectorError
 from onevector.config.kinds import KINDS
 from onevector.data.tokenizer import END, START
 from onevector.evaluation.examples import Examples
-from onevector.parts.checks import checks_for, run_checks
+from onevector.parts.checks import run_checks
 
 QUERIES = ROOT / "examples" / "queries.py"
 DROPS = ROOT / "examples" / "drop_tokens.py"
@@ -76,7 +76,7 @@ def test_the_attention_map_spreads_a_slot_over_its_tokens():
     "name", [*KINDS["memory"].built_in, f"{QUERIES}:Queries", f"{DROPS}:DropTokens"], ids=lambda name: name[-7:]
 )
 def test_sound_memories_pass_every_check(name):
-    assert dict(run_checks(component(name, "memory"))) == dict.fromkeys(checks_for("memory"))
+    assert dict(run_checks(component(name, "memory"))) == dict.fromkeys(check_names(component(name, "memory")))
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_memorys_fault_is_named(right, wrong, check, cause):
 
 def test_the_command_checks_a_memory_and_the_example_is_short():
     process = cli("check", f"{QUERIES}:Queries", "slots=3")
-    assert process.returncode == 0 and process.stdout.count(b"ok  ") == len(checks_for("memory"))
+    assert process.returncode == 0 and process.stdout.count(b"ok  ") == len(check_names(component("full", "memory")))
     assert len(QUERIES.read_text().splitlines()) < 40
 
 

@@ -145,7 +145,7 @@ def test_text_outside_the_vocabulary_is_named(caplog):
     translator().translate(["the dog"])
     assert not caplog.text
     translator().translate(["the dog €", "Ж €"])
-    assert "cannot represent '€', 'Ж'." in caplog.text
+    assert "has no token for '€', 'Ж'." in caplog.text
 
 
 def test_an_attention_map_draws_itself_with_text_as_text():

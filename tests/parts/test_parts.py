@@ -8,13 +8,13 @@ from pathlib import Path
 
 import lightning
 import pytest
-from support import ROOT, cli, component, refusal, stage, write
+from support import ROOT, check_names, cli, component, refusal, stage, write
 
 import onevector
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.model.attention import AdditiveAttention
-from onevector.parts.checks import checks_for, run_checks
+from onevector.parts.checks import run_checks
 from onevector.parts.lookup import kind_of
 
 BROKEN = ROOT / "tests/support/broken_parts.py"
@@ -28,7 +28,7 @@ TOP_K, CONV = f"{ROOT}/examples/top_k.py:TopK", f"{ROOT}/examples/conv_decoder.p
     ids=lambda text: text[-11:],
 )
 def test_sound_parts_pass_every_check(kind, name):
-    assert dict(run_checks(component(name, kind))) == dict.fromkeys(checks_for(kind))
+    assert dict(run_checks(component(name, kind))) == dict.fromkeys(check_names(component(name, kind)))
 
 
 @pytest.mark.parametrize(

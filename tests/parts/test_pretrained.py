@@ -19,7 +19,7 @@ import onevector
 from onevector import OnevectorError
 from onevector.config.schema import PartConfig
 from onevector.data.sources.generated import generate
-from onevector.parts import pretrained
+from onevector.parts import pretrained, published_models
 from onevector.parts.checks import run_checks
 from onevector.parts.lookup import PartClass
 from onevector.play.models import open_tasks
@@ -141,7 +141,7 @@ def test_a_folder_that_has_changed_is_refused(tiny, published):
     folder = shutil.copytree(published[0], "mine")
     stage("train", tiny, entry(folder))
     write("mine/sentence_bert_config.json", Path("mine/sentence_bert_config.json").read_text() + " ")
-    pretrained._load.cache_clear()
+    published_models._load.cache_clear()
     with pytest.raises(OnevectorError, match="has changed since this model was trained"):
         onevector.load(MODEL)
     with pytest.raises(OnevectorError, match="model.encoder.revision from"):

@@ -10,6 +10,7 @@ from onevector.config.schema import DataConfig, ModelConfig, PartConfig
 from onevector.data.prepare import prepare
 from onevector.data.sources.files import open_files
 from onevector.parts.build import build_model
+from onevector.parts.checks import checks_for
 from onevector.parts.lookup import PartClass
 from onevector.runs.stages import Options, run_stage
 from support.forked import cli as cli
@@ -74,6 +75,10 @@ def small_model(vocabulary=30, **settings):
 
 def component(name, kind="encoder", **options):
     return PartClass(kind, PartConfig(name=name, **options))
+
+
+def check_names(part):
+    return [check.name for check in checks_for(part)]
 
 
 def read_results(folder):

@@ -1,9 +1,11 @@
 """Parts that each break one rule of their interface, and a few that are odd but sound."""
 
+import random
+
 import torch
 from torch import nn
 
-from onevector import Encoded, Encoder, MemoryOutput
+from onevector import Encoded, Encoder, MemoryOutput, Mixer
 from onevector.model.attention import DotAttention
 from onevector.model.decoders.recurrent import LSTMDecoder
 from onevector.model.memory import Full
@@ -160,3 +162,91 @@ class ClaimsFixed(Full):
 class PeeksInTraining(LSTMDecoder):
     def forward(self, tokens, source):
         return super().forward(tokens + self.training * tokens.roll(-1, 1), source)
+
+
+class CountsItsCalls(Sound):
+    replayable = True
+    calls = 0
+
+    def states(self, x, mask):
+        self.calls += 1
+        return self.project(x)
+
+
+class ReadsLengths(Sound):
+    replayable = True
+
+    def states(self, x, mask):
+        return self.project(x) / mask.sum(1).max().item() * mask.sum(1).max()
+
+
+class DrawsFromPython(Sound):
+    replayable = True
+
+    def states(self, x, mask):
+        return self.project(x) * (1 + self.training * random.random())
+
+
+class RunningSum(Mixer):
+    """Sound. Each subclass breaks one rule."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.project = nn.Linear(width, width)
+
+    def written(self, x, mask):
+        return self.project(x) * mask[..., None]
+
+    def forward(self, x, mask, state):
+        sums = self.written(x, mask).cumsum(1) + (0 if state is None else state)
+        return (0.2 * sums).tanh(), sums[:, -1:]
+
+
+class MixesInLaterTokens(RunningSum):
+    def forward(self, x, mask, state):
+        output, new_state = super().forward(x, mask, state)
+        return output + 0.1 * new_state.tanh(), new_state
+
+
+class ReadsTheSourceBothWays(RunningSum):
+    def forward(self, x, mask, state):
+        output, new_state = super().forward(x, mask, state)
+        return output + 0.1 * new_state.tanh() * (state is None), new_state
+
+
+class MixesInPadding(RunningSum):
+    def written(self, x, mask):
+        return self.project(x)
+
+
+class FadesDuringPadding(RunningSum):
+    """It masks what it writes, but counts padding as a position."""
+
+    def forward(self, x, mask, state):
+        sums, seen = state or (None, x.new_zeros(len(x), 1, 1))
+        output, sums = super().forward(x, mask, sums)
+        places = seen + torch.arange(1, x.shape[1] + 1, device=x.device)[:, None]
+        return output + places.sin(), (sums, places[:, -1:])
+
+
+class MixesSentences(RunningSum):
+    def written(self, x, mask):
+        return super().written(x + x.mean(0), mask)
+
+
+class KeepsStateOnSelf(RunningSum):
+    def forward(self, x, mask, state):
+        output, self.hidden = super().forward(x, mask, None if state is None else self.hidden)
+        return output, x.new_zeros(len(x), 1)
+
+
+class ForgetsItsConvolution(RunningSum):
+    def written(self, x, mask):
+        real = x * mask[..., None]
+        return super().written(real + nn.functional.pad(real, (0, 0, 1, -1)), mask)
+
+
+class StateIsNotBatchFirst(RunningSum):
+    def forward(self, x, mask, state):
+        output, state = super().forward(x, mask, None if state is None else state.transpose(0, 1))
+        return output, state.transpose(0, 1)

@@ -74,5 +74,10 @@ KINDS += [{"attention": "dot", "memory": {"name": f"{ROOT}/examples/queries.py:Q
 KINDS += [{"attention": "dot", "memory": {"name": f"{ROOT}/examples/drop_tokens.py:DropTokens"}}]
 
 
+MIXERS = [{"mixers": [name, name]} for name in ("mamba2", "gated-delta", "attention")]
+MIXERS += [{"mixers": [{"name": "window", "size": 5}, "gated-delta"], "embedding": 16}]
+MIXERS += [{"mixers": [f"{ROOT}/examples/fading.py:Fading", "attention"]}]
+
+
 def label(settings):
     return str(settings).replace(str(ROOT), "")

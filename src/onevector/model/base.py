@@ -120,6 +120,11 @@ class TranslationModel(nn.Module):
         return self.encoder is not None and self.encoder.asks_for("text")
 
     @property
+    def reader(self) -> Encoder:
+        """What runs over the source's embeddings, for the study of its cost."""
+        raise NotImplementedError
+
+    @property
     def writer(self) -> nn.Module:
         """The module that runs at every step of a search."""
         return self

@@ -25,6 +25,10 @@ class Part(nn.Module):
         """A scalar for the last batch, which is added to the mean loss per token."""
         return None
 
+    @property
+    def has_auxiliary_loss(self) -> bool:
+        return type(self).auxiliary_loss is not Part.auxiliary_loss
+
     def asks_for(self, name: str) -> bool:
         """Whether `forward` names this optional argument. Each base class lists those that it may name."""
         return name in inspect.signature(self.forward).parameters

@@ -98,6 +98,10 @@ class Seq2Seq(TranslationModel):
         return [StateSize(slots, summary.shape[1] + slots * memory.values.shape[2]) for slots in slot_counts]
 
     @property
+    def reader(self) -> Encoder:
+        return self.encoder
+
+    @property
     def writer(self) -> Decoder:
         return self.decoder
 

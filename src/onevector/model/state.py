@@ -1,5 +1,6 @@
 """A state is any nest of tensors, in tuples, lists and dicts, each with the batch first."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,8 +14,12 @@ def tensors_in(state: Any) -> list[Tensor]:
     return found
 
 
+def map_tensors(state: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    return apply_to_collection(state, Tensor, change)
+
+
 def select_rows(state: Any, rows: Tensor) -> Any:
-    return apply_to_collection(state, Tensor, lambda tensor: tensor.index_select(0, rows))
+    return map_tensors(state, lambda tensor: tensor.index_select(0, rows))
 
 
 def holds_content(tensor: Tensor) -> bool:

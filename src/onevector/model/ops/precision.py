@@ -17,7 +17,7 @@ def _needs_float32(device_type: str) -> bool:
 
 
 @contextmanager
-def safe_recurrences(model: nn.Module, device_type: str, enabled: bool = True) -> Iterator[None]:
+def safe_recurrences(model: nn.Module, device_type: str) -> Iterator[None]:
     """Keep every recurrent layer, a user's too, in float32 unless the loss is scaled."""
     in_layer = ExitStack()
 
@@ -26,7 +26,7 @@ def safe_recurrences(model: nn.Module, device_type: str, enabled: bool = True) -
         return apply_to_collection((args, kwargs), Tensor, lambda x: x.float() if x.is_floating_point() else x)
 
     with ExitStack() as hooks:
-        for layer in model.modules() if enabled and _needs_float32(device_type) else ():
+        for layer in model.modules() if _needs_float32(device_type) else ():
             if isinstance(layer, nn.RNNBase):
                 hooks.enter_context(layer.register_forward_pre_hook(before, with_kwargs=True))
                 hooks.enter_context(layer.register_forward_hook(lambda *_: in_layer.close(), always_call=True))
