@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -20,6 +21,10 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 tune_memory()
 hub_settings.apply()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each training ends with a collection, which would otherwise go through all that was imported
 
 
 def pytest_runtest_setup(item):

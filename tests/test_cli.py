@@ -26,7 +26,7 @@ def test_translate_gives_one_line_for_each_line(encoding, finished):
     folder = shutil.copytree(finished / ATTENTION, "a copy é")
     expected = onevector.load(folder).translate(SENTENCES, beam=3)
     process = cli("translate", folder, "--beam", 3, "--batch-size", 1, input="\r\n".join(SENTENCES).encode(encoding))
-    assert process.stdout.decode().split("\n") == [*expected, ""] and b"cannot represent" in process.stderr
+    assert process.stdout.decode().split("\n") == [*expected, ""] and b"has no token for" in process.stderr
     assert [bool(line) for line in expected] == [True, False, True]
 
 

@@ -11,7 +11,7 @@ from support.forked import shell
 
 from onevector.config import loading
 from onevector.config.kinds import KINDS
-from onevector.config.schema import HARDWARE_KEYS, Experiment
+from onevector.config.schema import ENVIRONMENT_KEYS, Experiment
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results
 from onevector.evaluation.summary import resummarise
@@ -79,7 +79,7 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
     if (folder / "config.yaml").exists():
         bundled_name = {"europarl": "europarl-reference"}.get(folder.name, folder.name)
         ran, bundled = (loading.load(path) for path in (folder / "config.yaml", loading.find(bundled_name)))
-        hardware = {"train": HARDWARE_KEYS}
+        hardware = {"train": ENVIRONMENT_KEYS}
         paths = {
             "data": {"path": True, "cache": True, "drop_overlap": True, "tokenizer": {"keep_latin", "byte_fallback"}},
             "evaluate": {"other_tests": {"__all__": {"path"}}},

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from onevector.model.decoders.base import Decoder, DecoderOutput
     from onevector.model.encoders.base import Encoded, Encoder
     from onevector.model.memory import Memory, MemoryOutput
+    from onevector.model.mixers.base import Mixer
     from onevector.training.module import TranslationModule
 
-__all__ = ["Attention", "Decoder", "DecoderOutput", "Encoded", "Encoder", "Memory", "MemoryOutput"]
+__all__ = ["Attention", "Decoder", "DecoderOutput", "Encoded", "Encoder", "Memory", "MemoryOutput", "Mixer"]
 __all__ += ["OnevectorError", "TranslationModule", "build", "load", "plot", "run", "score"]
 
 # These need torch, which `--help`, `score` and `report` do without.
@@ -25,6 +26,7 @@ _LAZY = {
     "Encoder": "model.encoders.base",
     "Memory": "model.memory",
     "MemoryOutput": "model.memory",
+    "Mixer": "model.mixers.base",
     "TranslationModule": "training.module",
 }
 

@@ -42,7 +42,7 @@ def run(
     from onevector.runs.stages import Options, run_stage
 
     retrain, only = ([names] if isinstance(names, str) else names for names in (retrain, only))
-    folder = Path(out or loading.locate(experiment)[1])
+    folder = Path(out or loading.default_out(experiment))
     results = run_stage("run", settings, folder, Options(overwrite, retrain, only, trust_code))
     return results.model_dump(mode="json") if results else {}
 

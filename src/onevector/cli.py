@@ -87,7 +87,7 @@ def _add_stage(stage: "Stage", summary: str) -> None:
 
         overrides = list(arguments or [])
         name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
-        experiment, out = loading.load(loading.find(name), overrides), out or loading.locate(name)[1]
+        experiment, out = loading.load(loading.find(name), overrides), out or loading.default_out(name)
 
         from onevector.runs.dry_run import dry_run as estimate
         from onevector.runs.stages import Options, run_stage
@@ -244,7 +244,7 @@ def check(
 ) -> None:
     """Check an encoder, memory, attention or decoder against its interface, and say what is wrong with it."""
     from onevector.config.kinds import KINDS
-    from onevector.config.loading import apply_overrides
+    from onevector.config.overrides import apply_overrides
     from onevector.config.schema import PartConfig
     from onevector.parts.checks import run_checks
     from onevector.parts.lookup import PartClass, kind_of

@@ -1,77 +1,62 @@
 """A trained model, opened from its MODEL_DIR, that turns text into text."""
 
-import html
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from onevector.attention_map import AttentionMap, token_shares
+from onevector.config.kinds import kind_at
 from onevector.config.schema import ModelConfig
 from onevector.data.batches import SourceSentences
 from onevector.data.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
-from onevector.errors import OnevectorError
+from onevector.errors import OnevectorError, explain, users_line
 from onevector.model.approximate import approximated
-from onevector.model.decoders.base import Source
-from onevector.model.memory import Memory
-from onevector.model.ops.precision import switched_off, without_tf32
+from onevector.model.base import TranslationModel
+from onevector.model.ops.precision import without_tf32
 from onevector.model.search import Hypothesis, ModelStepper, beam_search, output_cap
 from onevector.model.seq2seq import Seq2Seq
 from onevector.parts.build import build_model, load_weights
-from onevector.parts.lookup import explain, is_from_users_code
+from onevector.parts.published_models import relocated
 from onevector.runtime.devices import pick_device
 from onevector.runtime.progress import ProgressCallback, log, no_progress
 from onevector.storage.model_folder import Code, ModelMetadata
 from onevector.storage.text import MAX_SENTENCE, tidy
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
+_BATCH_SIZE = 64
 _BATCH_TOKENS = 40_000  # source tokens times beam: a few very long lines must not fill the memory
 _MOST_NAMED = 10  # pieces of unknown text in a notice
-
-
-class AttentionMap(NamedTuple):
-    source: list[str]  # tokens, with a leading space where a word starts; the last is the end mark
-    target: list[str]
-    weights: np.ndarray  # [target, source]; each row sums to 1
-    translation: str
-
-    def plot(self) -> "Figure":
-        from onevector.reporting.style import heat_map
-
-        return heat_map(self.source, self.target, self.weights)
-
-    def _repr_html_(self) -> str:
-        from onevector.reporting.style import data_url, save
-
-        picture = f'<img src="{data_url(save(self.plot(), "png"), "png")}" alt="Attention" style="zoom: 0.6">'
-        return f"<figure>{picture}<figcaption>{html.escape(self.translation)}</figcaption></figure>"
+_NOTHING = Hypothesis([], 0.0, False)  # the translation of an empty sentence
 
 
 def pad(rows: list[list[int]], device: torch.device) -> Tensor:
     """Lists of ids -> [batch, longest]."""
-    return torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, PAD).to(device)
+    tensors = [torch.tensor(row) for row in rows]
+    return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=PAD).to(device)
 
 
 class Translator:
-    def __init__(self, model: Seq2Seq, tokenizer: Tokenizer, name: str = "The model"):
-        self.model, self.tokenizer, self.name = model.eval(), tokenizer, name
-        self.length_penalty = 1.0
+    def __init__(self, model: TranslationModel, tokenizer: Tokenizer, name: str = "The model"):
+        self.model = model.eval()
+        self.tokenizer = tokenizer
+        self.name = name
+        self.length_penalty = 1.0  # the default of its search
 
     @classmethod
     def open(
         cls, folder: Path, config: ModelConfig, code: Code, tokenizer: Tokenizer, device: str, fast_path: bool
     ) -> "Translator":
-        target = pick_device(device)
+        """Only the weights are taken from the folder."""
+        chosen_device = pick_device(device)
         model = build_model(config, code, *tokenizer.sizes)
         load_weights(model, folder)
-        model.set_fast_path("cpu" if fast_path and target.type == "cpu" else None)
-        return cls(model.to(target), tokenizer, str(folder))
+        model.set_fast_path("cpu" if fast_path and chosen_device.type == "cpu" else None)
+        return cls(model.to(chosen_device), tokenizer, str(folder))
 
     @classmethod
     def load(cls, folder: Path, trust_code: bool, device: str, fast_path: bool) -> "Translator":
@@ -79,125 +64,35 @@ class Translator:
         code = metadata.trusted_code(folder, trust_code)
         metadata.check_files(folder)
         tokenizer = Tokenizer.load(folder, metadata.tokenizer)
-        translator = cls.open(folder, metadata.recipe.model, code, tokenizer, device, fast_path)
+        translator = cls.open(folder, relocated(metadata.recipe.model, folder), code, tokenizer, device, fast_path)
         translator.length_penalty = metadata.length_penalty
         return translator
 
     @property
     def device(self) -> torch.device:
-        return self.model.output_bias.device
-
-    @contextmanager
-    def _inference(self) -> Iterator[None]:
-        with torch.inference_mode(), without_tf32(self.device.type):
-            try:
-                yield
-            except Exception as error:
-                if not is_from_users_code(error):
-                    raise
-                raise OnevectorError(
-                    f"{self.name} raises {explain(error)}. `onevector check` tests its parts."
-                ) from error
+        return self.model.device
 
     def translate(
         self,
         sentences: Sequence[str],
         *,
         beam: int = 5,
-        batch_size: int = 64,
+        batch_size: int = _BATCH_SIZE,
         length_penalty: float | None = None,
         approximate: bool = False,
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence stays empty."""
-        sentences = sentences if isinstance(sentences, str) else list(sentences)  # they are read twice
-        found = self.search(sentences, beam, batch_size, length_penalty, approximate)
+        sentences = _tidied(sentences)
+        hypotheses = self.search(sentences, beam, batch_size, length_penalty, approximate)
         if notice := self.notice(sentences):
             log.warning(notice)
-        return self.texts(found)
-
-    def texts(self, hypotheses: list[Hypothesis]) -> list[str]:
-        return [self.tokenizer.target.decode(hypothesis.tokens) for hypothesis in hypotheses]
-
-    def notice(self, sentences: Sequence[str]) -> str | None:
-        """Says what the encoder cannot read, if anything."""
-        if self.model.encoder.asks_for("text"):
-            cut = int(self.is_cut(sentences).sum())
-            said = f"Past the encoder's limit, and so read only in part: {cut:,} of {len(sentences):,} sentences."
-            return said if cut else None
-        unknown = list(dict.fromkeys(self.tokenizer.source.unknown([tidy(sentence) for sentence in sentences])))
-        if not unknown:
-            return None
-        more = f" and {len(unknown) - _MOST_NAMED:,} more" if len(unknown) > _MOST_NAMED else ""
-        named = ", ".join(repr(text[:30]) for text in unknown[:_MOST_NAMED])
-        return f"The model's vocabulary cannot represent {named}{more}. It reads such text as one unknown token."
-
-    def is_cut(self, sentences: Sequence[str]) -> np.ndarray:
-        return np.array(self.model.encoder.is_cut(list(map(tidy, sentences))) if len(sentences) else [], bool)
-
-    def encode(self, sentences: Sequence[str]) -> np.ndarray:
-        """The summary vectors, [sentences, summary_size]. A pretrained encoder's are as it publishes them."""
-        own_size, batches = self.model.encoder.vector_size, list(self._in_batches(sentences))
-        summaries = np.zeros((len(sentences), own_size or self.model.config.summary_size or 0), np.float32)
-        for rows, batch in batches:
-            with self._inference():
-                found = (self.model.encode if own_size else self.model.read)(*self._source(batch))
-            summaries[rows] = found.summary.cpu().numpy()
-        if self.is_cut(sentences).any():
-            log.warning(self.notice(sentences))
-        return summaries
-
-    def read(self, sentences: Sequence[str]) -> Source:
-        """All that the decoder is given of them."""
-        with self._inference():
-            return self.model.read(*self._source(sentences))
-
-    def source_tokens(self, sentence: str) -> list[str]:
-        """One for each of the encoder's states."""
-        own = self.model.encoder.own_tokens([tidy(sentence)])
-        return own[0] if own else self.tokenizer.source.tokens([*self._token_ids([sentence])[0], END])
-
-    def sizes(self, sentences: Sequence[str]) -> np.ndarray:
-        """[sentences, 3]: each source's tokens with the end mark, its slots, and the numbers that the decoder gets."""
-        sizes = np.array([(len(self.source_tokens(sentence)), 0, 0) for sentence in sentences], np.int32)
-        for rows, batch in self._in_batches(sentences):
-            summary, memory = self.read(batch)
-            sizes[rows, 2] = summary.shape[1]
-            if memory:
-                sizes[rows, 1] = memory.mask.sum(1).cpu().numpy()
-                sizes[rows, 2] += sizes[rows, 1] * memory.values.shape[2]
-        return sizes
-
-    def attention(self, sentence: str, *, beam: int = 5, length_penalty: float | None = None) -> AttentionMap:
-        """Translate one sentence, and say where the model looked for each token that it wrote."""
-        if self.model.memory is None:
-            raise OnevectorError("This is a single-vector model, so it has no attention weights.")
-        if found := self.attention_map(
-            sentence, self.search([sentence], beam, length_penalty=length_penalty)[0].tokens
-        ):
-            return found
-        raise OnevectorError(
-            "This model has no attention map: its attention gives no weights, or no gradient passes through its memory."
-        )
-
-    def attention_map(self, sentence: str, target: list[int]) -> AttentionMap | None:
-        """For a translation that search has found. None if the model has no such map."""
-        if self.model.memory is None:
-            return None
-        ids, text = self._source([sentence])
-        with self._inference():
-            over_slots = self.model.decode(ids, pad([[START, *target]], self.device), text).weights
-            states = self.model.encode(ids, text).states
-            if over_slots is None or (shares := token_shares(self.model.memory, states)) is None:
-                return None
-            weights = (over_slots[0] @ shares).cpu().numpy()
-        tokens = self.source_tokens(sentence), self.tokenizer.target.tokens([*target, END])
-        return AttentionMap(*tokens, weights, self.tokenizer.target.decode(target))
+        return self.texts(hypotheses)
 
     def search(
         self,
         sentences: Sequence[str],
         beam: int,
-        batch_size: int = 64,
+        batch_size: int = _BATCH_SIZE,
         length_penalty: float | None = None,
         approximate: bool = False,
         ban_unknown: bool = False,
@@ -205,85 +100,191 @@ class Translator:
     ) -> list[Hypothesis]:
         if min(beam, batch_size) < 1:
             raise OnevectorError("beam and batch_size must be 1 or more.")
-        sources, penalty = self._token_ids(sentences), self.length_penalty if length_penalty is None else length_penalty
-        found, done, total = [Hypothesis([], 0.0, False)] * len(sources), 0, sum(map(len, sources))
+        if length_penalty is None:
+            length_penalty = self.length_penalty
+        sentences = _tidied(sentences)
+        lengths = [len(ids) for ids in self.tokenizer.source.encode(sentences)]
+        banned = [UNKNOWN] if ban_unknown else []
+        hypotheses = [_NOTHING] * len(sentences)
+        tokens_done, tokens_in_all = 0, sum(lengths)
         with self._inference():
             model = approximated(self.model) if approximate else self.model
-            for batch in _batches(sources, batch_size, _BATCH_TOKENS // beam):
-                stepper = ModelStepper(model, *self._source([sentences[i] for i in batch]))
-                caps = torch.tensor([output_cap(len(sources[i])) for i in batch], device=self.device)
-                hypotheses = beam_search(stepper, caps, beam, penalty, [UNKNOWN] if ban_unknown else [])
-                for i, hypothesis in zip(batch, hypotheses, strict=True):
+            for rows in batches_by_length(lengths, batch_size, _BATCH_TOKENS // beam):
+                stepper = ModelStepper(model, *self._source([sentences[row] for row in rows]))
+                caps = torch.tensor([output_cap(lengths[row]) for row in rows], device=self.device)
+                for row, hypothesis in zip(rows, beam_search(stepper, caps, beam, length_penalty, banned), strict=True):
                     if not math.isfinite(hypothesis.score):
-                        raise self._not_finite(sentences[i])
-                    found[i] = hypothesis
-                done += sum(len(sources[i]) for i in batch)
-                progress(done, total, "source tokens")
-        return found
+                        raise self._not_finite(sentences[row])
+                    hypotheses[row] = hypothesis
+                    tokens_done += lengths[row]
+                progress(tokens_done, tokens_in_all, "source tokens")
+        return hypotheses
+
+    def texts(self, hypotheses: list[Hypothesis]) -> list[str]:
+        return [self.tokenizer.target.decode(hypothesis.tokens) for hypothesis in hypotheses]
+
+    def notice(self, sentences: Sequence[str]) -> str | None:
+        """Says what the model cannot read, if anything."""
+        if self.model.reads_text:
+            if cut := int(self.is_cut(sentences).sum()):
+                return f"Past the encoder's limit, and so read only in part: {cut:,} of {len(sentences):,} sentences."
+            return None
+        unknown = list(dict.fromkeys(self.tokenizer.source.unknown(_tidied(sentences))))
+        if not unknown:
+            return None
+        named = ", ".join(_shown(text[:30]) for text in unknown[:_MOST_NAMED])
+        if len(unknown) > _MOST_NAMED:
+            named += f" and {len(unknown) - _MOST_NAMED:,} more"
+        return (
+            f"The model's vocabulary has no token for {named}. It has hardly seen such text, and will likely lose it."
+        )
+
+    def is_cut(self, sentences: Sequence[str]) -> np.ndarray:
+        """Which are past the encoder's own length limit: [sentences] of bool."""
+        if self.model.encoder is None or not len(sentences):
+            return np.zeros(len(sentences), bool)
+        return np.array(self.model.encoder.is_cut(_tidied(sentences)), bool)
+
+    def encode(self, sentences: Sequence[str]) -> np.ndarray:
+        """The summary vectors, [sentences, summary_size]. A pretrained encoder's are as it publishes them."""
+        model = self.model
+        if not isinstance(model, Seq2Seq):
+            raise OnevectorError("This model has no encoder, so it has no summary vector. `read` gives its state.")
+        sentences = _tidied(sentences)
+        published_size = model.encoder.vector_size
+        summarise = model.encode if published_size else model.read
+        summaries = np.zeros((len(sentences), published_size or model.config.summary_size or 0), np.float32)
+        with self._inference():
+            for rows, source_ids, text in self._in_batches(sentences):
+                summaries[rows] = summarise(source_ids, text).summary.cpu().numpy()
+        if self.is_cut(sentences).any():
+            log.warning(self.notice(sentences))
+        return summaries
+
+    def read(self, sentences: Sequence[str]) -> Any:
+        """All that the model keeps of them: a nest of tensors with the batch first."""
+        with self._inference():
+            return self.model.read(*self._source(_tidied(sentences)))
+
+    def source_tokens(self, sentence: str) -> list[str]:
+        """As the model splits it, with the end mark."""
+        sentences = _tidied([sentence])
+        if self.model.encoder and (own_tokens := self.model.encoder.own_tokens(sentences)):
+            return own_tokens[0]
+        (ids,) = self.tokenizer.source.encode(sentences)
+        return self.tokenizer.source.tokens([*ids, END])
+
+    def sizes(self, sentences: Sequence[str]) -> np.ndarray:
+        """[sentences, 3]: each source's tokens with the end mark, and the slots and the numbers that are kept of it."""
+        sizes = np.zeros((len(sentences), 3), np.int32)
+        sizes[:, 0] = [len(self.source_tokens(sentence)) for sentence in sentences]
+        with self._inference():
+            for rows, source_ids, text in self._in_batches(_tidied(sentences)):
+                sizes[rows, 1:] = self.model.state_sizes(source_ids, text)
+        return sizes
+
+    def attention(self, sentence: str, *, beam: int = 5, length_penalty: float | None = None) -> AttentionMap:
+        """Translate one sentence, and say where the model looked for each token that it wrote."""
+        if self.model.encoder is None:
+            raise OnevectorError("This is a decoder-only model, so it has no attention from the target to the source.")
+        if self.model.memory is None:
+            raise OnevectorError("This is a single-vector model, so it has no attention weights.")
+        (best,) = self.search([sentence], beam, length_penalty=length_penalty)
+        if attention_map := self.attention_map(sentence, best.tokens):
+            return attention_map
+        raise OnevectorError(
+            "This model has no attention map: its attention gives no weights, or no gradient passes through its memory."
+        )
+
+    def attention_map(self, sentence: str, target: list[int]) -> AttentionMap | None:
+        """For a translation that search has found. None if the model has no such map."""
+        model = self.model
+        if not isinstance(model, Seq2Seq) or model.memory is None:
+            return None
+        source_ids, text = self._source(_tidied([sentence]))
+        with self._inference():
+            over_slots = model.decode(source_ids, pad([[START, *target]], self.device), text).weights
+            if over_slots is None:
+                return None
+            shares = token_shares(model.memory, model.encode(source_ids, text).states)
+            if shares is None:
+                return None
+            weights = (over_slots[0] @ shares).cpu().numpy()
+        written = self.tokenizer.target
+        return AttentionMap(
+            self.source_tokens(sentence), written.tokens([*target, END]), weights, written.decode(target)
+        )
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        with torch.inference_mode(), without_tf32(self.device.type):
+            try:
+                yield
+            except Exception as error:
+                if users_line(error) is None:
+                    raise
+                raise OnevectorError(
+                    f"{self.name} raises {explain(error)}. `onevector check` tests its parts."
+                ) from error
 
     def _not_finite(self, sentence: str) -> OnevectorError:
         """Such a sentence would otherwise get an empty translation, and draw a bottleneck that is not there."""
-        parts, memory = self.model.config.parts, self.read([sentence]).memory
-        kinds: list[str] = [kind for kind in ("attention", "decoder") if kind in parts]
-        if not all(part.isfinite().all() for part in self.model.encode(*self._source([sentence]))):
-            kinds = ["encoder"]
-        elif memory and not memory.values.isfinite().all():
-            kinds = ["memory"]
+        parts = self.model.config.parts
+        suspects = dict.fromkeys(f"the {kind_at(place)} {parts[place].name}" for place in self._suspects(sentence))
         return OnevectorError(
-            f"{self.name}: {' or '.join(f'the {kind} {parts[kind].name}' for kind in kinds)} gives NaN or infinity for "
-            f"a source of {len(sentence.split())} words ({len(self.source_tokens(sentence))} tokens). "
-            "`onevector check` tests a part further."
+            f"{self.name}: {' or '.join(suspects)} gives NaN or infinity for a source of {len(sentence.split())} words "
+            f"({len(self.source_tokens(sentence))} tokens). `onevector check` tests a part further."
         )
 
-    def _source(self, sentences: Sequence[str]) -> tuple[Tensor, SourceSentences]:
-        return pad([[*ids, END] for ids in self._token_ids(sentences)], self.device), SourceSentences(
-            list(map(tidy, sentences))
-        )
+    def _suspects(self, sentence: str) -> list[str]:
+        """The places where the first number that is not finite may have arisen."""
+        model = self.model
+        places = list(model.config.parts)
+        if not isinstance(model, Seq2Seq):
+            return places
+        if not all(tensor.isfinite().all() for tensor in model.encode(*self._source([sentence]))):
+            return ["encoder"]
+        memory = self.read([sentence]).memory
+        if memory and not memory.values.isfinite().all():
+            return ["memory"]
+        return [place for place in places if place in ("attention", "decoder")]
 
-    def _in_batches(self, sentences: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
-        for rows in _batches([[*ids, END] for ids in self._token_ids(sentences)], 64, _BATCH_TOKENS):
-            yield rows, [sentences[row] for row in rows]
+    def _source(self, sentences: list[str]) -> tuple[Tensor, SourceSentences]:
+        """Tidy sentences as a model takes them."""
+        rows = [[*ids, END] for ids in self.tokenizer.source.encode(sentences)]
+        return pad(rows, self.device), SourceSentences(sentences)
 
-    def _token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
-        if isinstance(sentences, str):
-            raise OnevectorError("Pass a list of sentences, not one string.")
-        tidied = [tidy(sentence) for sentence in sentences]
-        for number, sentence in enumerate(tidied, 1):
-            if len(sentence) > MAX_SENTENCE:
-                raise OnevectorError(f"Sentence {number} has over {MAX_SENTENCE:,} characters. Split it.")
-        return self.tokenizer.source.encode(tidied)
+    def _in_batches(self, sentences: list[str]) -> Iterator[tuple[list[int], Tensor, SourceSentences]]:
+        """All of them, the empty ones too, with the rows that each batch has."""
+        lengths = [len(ids) + 1 for ids in self.tokenizer.source.encode(sentences)]
+        for rows in batches_by_length(lengths, _BATCH_SIZE, _BATCH_TOKENS):
+            yield rows, *self._source([sentences[row] for row in rows])
 
 
-def _batches(sources: list[list[int]], most_sentences: int, most_tokens: int) -> Iterator[list[int]]:
-    """Indices of the sentences that are not empty, in batches of like length, longest first."""
-    order = sorted((i for i, source in enumerate(sources) if source), key=lambda i: -len(sources[i]))
+def _tidied(sentences: Sequence[str]) -> list[str]:
+    if isinstance(sentences, str):
+        raise OnevectorError("Pass a list of sentences, not one string.")
+    tidied = [tidy(sentence) for sentence in sentences]
+    for number, sentence in enumerate(tidied, 1):
+        if len(sentence) > MAX_SENTENCE:
+            raise OnevectorError(f"Sentence {number} has over {MAX_SENTENCE:,} characters. Split it.")
+    return tidied
+
+
+def _shown(text: str) -> str:
+    """In quotes, with a name for each character that cannot be seen."""
+    visible = "".join(character for character in text if character.isprintable())
+    if visible:
+        return f"'{visible}'"
+    return f"an invisible character (U+{ord(text[0]):04X})"
+
+
+def batches_by_length(lengths: list[int], most_sentences: int, most_tokens: int) -> Iterator[list[int]]:
+    """The rows that are not empty, in batches of like length, longest first."""
+    order = sorted((row for row, length in enumerate(lengths) if length), key=lambda row: -lengths[row])
     start = 0
     while start < len(order):
-        size = max(1, min(most_sentences, most_tokens // len(sources[order[start]])))
+        longest = lengths[order[start]]
+        size = max(1, min(most_sentences, most_tokens // longest))
         yield order[start : start + size]
         start += size
-
-
-def token_shares(memory: Memory, states: Tensor) -> Tensor | None:
-    """One sentence's states, [1, source, width] -> [slots, source], where each row sums to 1.
-
-    A token's share is how much the slot moves with its state, so this needs nothing from a user's memory. For a mean
-    of states, it is the mean's own weights. None if no gradient passes through the memory.
-    """
-    with torch.inference_mode(False), torch.enable_grad():
-        states = states.detach().clone().requires_grad_()
-        mask = torch.ones(states.shape[:2], dtype=torch.bool, device=states.device)
-        with switched_off(torch.backends.cudnn):  # its recurrences have no gradient outside training
-            values = memory(states, mask).values
-        if values is states:
-            return torch.eye(states.shape[1], device=states.device)
-        if not values.requires_grad:
-            return None
-        direction = torch.randn(values.shape[2], generator=torch.Generator().manual_seed(0)).to(values.device)
-        grads = [
-            torch.autograd.grad(slot, states, retain_graph=True, allow_unused=True) for slot in values[0] @ direction
-        ]
-    if grads[0][0] is None:
-        return None
-    shares = torch.stack([grad[0].norm(dim=-1) for (grad,) in grads]) + 1e-20  # a slot that reads nothing is spread
-    return shares / shares.sum(1, keepdim=True)

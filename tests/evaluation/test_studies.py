@@ -1,7 +1,6 @@
 """Each measurement on a case whose answer is known."""
 
 import random
-from importlib import import_module
 from typing import get_args
 
 import numpy as np
@@ -207,8 +206,7 @@ def test_the_cost_section_says_what_recurrence_costs_and_gains_and_why_the_gru_i
 
 @pytest.mark.parametrize("name", get_args(Study))
 def test_every_study_has_a_function_and_a_section(name):
-    file = import_module(f"onevector.studies.{studies._FILES[name]}")
-    assert callable(getattr(file, name)) and f"tables/{name}.csv" in drawings()
+    assert studies.STUDIES[name].__name__ == name and f"tables/{name}.csv" in drawings()
 
 
 def test_search_holds_a_growing_cache_for_a_transformer_and_a_fixed_state_for_linear_attention():

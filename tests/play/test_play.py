@@ -113,7 +113,7 @@ def test_an_example_is_one_click_away(address, visit):
 
 def test_typed_markup_stays_text_and_gets_a_notice(address, visit):
     page = typed(visit(address), "the <img/src=x/onerror=alert(1)> cat </dd><b>{{7*7}}")
-    assert "cannot represent" in page.inner_text("#notice") and "<" in page.inner_text("#notice")
+    assert "has no token for" in page.inner_text("#notice") and "<" in page.inner_text("#notice")
     assert not page.locator("img, dd b").count() and len(outputs(page)) == 2
     expect(typed(page, SENTENCE).locator("#notice")).to_be_hidden()
 

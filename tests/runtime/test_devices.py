@@ -27,7 +27,8 @@ from support.simulated_cuda import CUDA
 import onevector
 from onevector import OnevectorError
 from onevector.data.sources.generated import generate
-from onevector.runtime.devices import check_devices, launched_ranks, pick_device, pick_precision
+from onevector.runtime.devices import check_devices, pick_device, pick_precision
+from onevector.runtime.launchers import launched_ranks
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.training import checkpoints, distributed
 
@@ -152,9 +153,10 @@ def test_a_missing_accelerator_is_refused_and_the_device_is_named(tiny, caplog):
 def test_mps_is_never_chosen_and_an_older_gpu_gets_16_mixed(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert pick_device("auto").type != "mps" and pick_device("mps").type == "mps"
-    for capability, precision in (((6, 1), "32-true"), ((7, 5), "16-mixed"), ((9, 0), "16-mixed")):
+    with_and_without_graphs = {(6, 1): ["32-true"] * 2, (7, 5): ["16-mixed"] * 2, (9, 0): ["16-mixed", "bf16-mixed"]}
+    for capability, precisions in with_and_without_graphs.items():
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, found=capability: found)
-        assert pick_precision("auto", torch.device("cuda")) == precision
+        assert [pick_precision("auto", torch.device("cuda"), graphs) for graphs in (True, False)] == precisions
 
 
 def reads_standard_input(_):

@@ -8,7 +8,7 @@ import lightning
 import pytest
 import torch
 from support import ATTENTION, newest_checkpoint, small_model, stage
-from support.models import KINDS, batch_of, label, lively_model
+from support.models import KINDS, MIXERS, batch_of, label, lively_model
 
 import onevector
 from onevector.data.sources.generated import generate
@@ -34,7 +34,7 @@ def waits():
 
 
 @pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
-@pytest.mark.parametrize("settings", KINDS, ids=label)
+@pytest.mark.parametrize("settings", KINDS + MIXERS, ids=label)
 def test_a_step_never_waits_and_has_the_cpus_gradients(settings, fast, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", torch.ones_like)  # the two devices draw different noise
     on_cpu, on_gpu = small_model(**settings).train(), small_model(**settings).train()
@@ -56,7 +56,8 @@ def test_the_trainer_adds_no_wait_to_a_step(tiny, monkeypatch):
             if index in (2, 10):
                 torch.cuda.set_sync_debug_mode("error" if index == 2 else "default")
 
-    monkeypatch.setattr("onevector.training.fit.CudaGraphs", Watch)  # in its place, since recording waits
+    monkeypatch.setattr("onevector.training.fit.make_callbacks", lambda _: [Watch()])
+    monkeypatch.setattr("onevector.training.graphs.policy.can_record_on", lambda _: False)  # since recording waits
     try:
         stage(
             "train", tiny, *LEARNS, "train.steps=12", "train.validate_every=12", "models={attention: {attention: dot}}"

@@ -5,6 +5,7 @@ import torch
 from support import small_model
 from support.models import (
     KINDS,
+    MIXERS,
     SHORT,
     TOKENIZER,
     batch_of,
@@ -38,7 +39,7 @@ def test_the_simulation_refuses_mixed_devices_and_counts_waits():
 
 
 @pytest.mark.parametrize("fast", [False, True], ids=["plain", "fast"])
-@pytest.mark.parametrize("settings", KINDS, ids=label)
+@pytest.mark.parametrize("settings", KINDS + MIXERS, ids=label)
 def test_a_training_step_never_waits_and_equals_the_cpus(settings, fast):
     model, batch = small_model(**settings), batch_of((3, 4), (9, 7))
     expected = model.loss(batch).item()
@@ -70,6 +71,16 @@ def test_the_translator_works_and_equals_the_cpus(settings):
         assert found.weights.sum(1) == pytest.approx(1) if has_map else found is None
 
 
+@pytest.mark.parametrize("settings", MIXERS, ids=label)
+def test_a_decoder_only_model_searches_as_on_the_cpu(settings):
+    model = Translator(small_model(len(TOKENIZER.target), **settings), TOKENIZER)
+    scores, sizes = [found.score for found in model.search(SHORT[:2], 2)], model.sizes(SHORT[:2]).tolist()
+    with SimulatedCuda():
+        model.model.to(CUDA)
+        assert [found.score for found in model.search(SHORT[:2], 2)] == pytest.approx(scores, abs=1e-3)
+        assert model.sizes(SHORT[:2]).tolist() == sizes
+
+
 @torch.no_grad()
 def test_search_waits_once_a_step():
     model, steps = lively_model(30, attention="dot", position_prior=True), []
@@ -99,9 +110,8 @@ def test_every_study_runs(name, tiny, finished, monkeypatch):
     data = experiment.data.model_copy(
         update={"held_out": experiment.data.held_out.model_copy(update={"buckets": [80]})}
     )
-    experiment = experiment.model_copy(update={"data": data})
     context = studies.Context(
-        model, ModelMetadata.read(folder).recipe, {}, prepared, experiment, prepared.sentences("test")
+        model, ModelMetadata.read(folder).recipe, {}, prepared, data, experiment.evaluate, prepared.sentences("test")
     )
     with SimulatedCuda():
         model.model.to(CUDA)

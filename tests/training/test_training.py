@@ -14,7 +14,8 @@ from onevector.config import loading
 from onevector.config.schema import TrainConfig
 from onevector.storage.model_folder import ModelMetadata
 from onevector.training import checkpoints, datamodule
-from onevector.training.module import TranslationModule, rate_factor
+from onevector.training.module import TranslationModule
+from onevector.training.optimizers import rate_factor
 
 ONE_MODEL = "models={attention: {attention: dot}}"
 FOLDER = Path("run", ATTENTION)
@@ -173,6 +174,7 @@ def loss_before_and_after(tiny):
         "train.precision=16-mixed",
         "train.sampled_softmax={negatives: 5}",
         "train.fast_path=false",
+        "train.optimizer=muon",
     ],
 )
 def test_other_ways_to_train_learn_about_as_much(extra, tiny, loss_before_and_after):
@@ -201,7 +203,9 @@ def test_16_mixed_scales_the_loss_clips_unscaled_gradients_and_resumes_exactly(t
     assert min(norms) < 10 and not waits
     train_until(7, tiny, monkeypatch, "train.precision=16-mixed")
     stage("train", tiny, ONE_MODEL, "train.precision=16-mixed")
-    resumed, unbroken = (newest_checkpoint(Path(out, ATTENTION)).state.scaler for out in ("run", "unbroken"))
+    resumed, unbroken = (
+        newest_checkpoint(Path(out, ATTENTION)).content["MixedPrecision"] for out in ("run", "unbroken")
+    )
     assert resumed == unbroken and resumed["scale"] > 1000 and weights_of("run") == weights_of("unbroken")
 
 

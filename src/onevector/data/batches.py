@@ -1,8 +1,10 @@
 """From rows of prepared data to the padded arrays of one step. All shapes are settled here, on the host."""
 
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from lightning_utilities import apply_to_collection
 
 from onevector.data.prepared import Split
 from onevector.data.tokenizer import END, PAD, START
@@ -25,6 +27,10 @@ class Batch(NamedTuple, Generic[Array]):
     candidates: Array | None = None  # [sampled]    the ids that a sampled softmax scores
     log_weights: Array | None = None  # [sampled]   log of how many ids each candidate stands for
     text: SourceSentences | None = None  # for an encoder that reads it
+
+    def converted(self, convert: Callable[[np.ndarray], Any]) -> "Batch[Any]":
+        """With each NumPy array converted, as by `torch.from_numpy`."""
+        return apply_to_collection(self, np.ndarray, convert)
 
 
 def _padded(tokens: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

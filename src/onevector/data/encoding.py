@@ -15,12 +15,13 @@ import numpy as np
 from onevector.config.schema import DataConfig, LengthUnit
 from onevector.data.checks import SAMPLE, watched
 from onevector.data.languages import default_unit, length_of
-from onevector.data.prepared import FORMAT, INDEX, MANIFEST, ODD_SOURCES, SOURCE_KEYS, EncodedPair, write_tokens
+from onevector.data.prepared import INDEX, MANIFEST, ODD_SOURCES, SOURCE_KEYS, EncodedPair, write_tokens
 from onevector.data.sources.corpus import Stream
 from onevector.data.splits import HeldOutSelector, joined_rows, source_key
 from onevector.data.tokenizer import MARKS, UNKNOWN, UNKNOWN_TEXT, Tokenizer
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback
+from onevector.storage import formats
 from onevector.storage.files import file_digest, write_json
 from onevector.storage.text import MAX_SENTENCE, Pair, tidy
 
@@ -96,7 +97,7 @@ class Encoding:
             (self.folder / f"{split}.json").write_text(json.dumps(held_out[split]), encoding="utf-8")
             lengths[split] = np.array([length_of(source, self.unit) for source, _ in held_out[split]])
         manifest = {
-            "format": FORMAT,
+            "format": formats.PREPARED.version,
             "corpus": Path(self.data.path).name,
             "settings": self.data.model_dump(mode="json", exclude=_OF_READING),
             "reading": reading,

@@ -7,14 +7,13 @@ from typing import Any
 from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
 from onevector.data.encoding import Encoding
-from onevector.data.prepared import FORMAT, MANIFEST, PreparedCorpus
+from onevector.data.prepared import MANIFEST, PreparedCorpus
 from onevector.data.sources.corpus import Corpus
 from onevector.data.sources.files import open_files
 from onevector.data.sources.generated import open_generated
 from onevector.data.sources.hub import open_hub
 from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
-from onevector.migrations import records
 from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.archives import is_archive
 from onevector.storage.files import DamagedFile, check_digests, digest, locked, replacing_folder, writing
@@ -30,9 +29,9 @@ def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer |
             return _given_folder(folder, data, tokenizer)
     if data.files and (data.path == GENERATED or not (path.is_dir() or is_archive(path))):
         raise OnevectorError(f"data.files names files in a folder, but data.path is {data.path}. Set it to the folder.")
-    version, settings = FORMAT, data.model_dump(exclude={"path", "cache", "revision", "max_unpacked_gb"})
+    version, settings = 3, data.model_dump(exclude={"path", "cache", "revision", "max_unpacked_gb"})
     if data.path == GENERATED:
-        corpus, (version, settings) = open_generated(data.max_pairs), records.cache_key(settings)
+        corpus = open_generated(data.max_pairs)
     else:
         corpus = open_files(path, data) if path.exists() else open_hub(data)
     vocabulary = tokenizer and [content.hex() for content in tokenizer.files().values()]
@@ -71,7 +70,7 @@ def _given_folder(folder: Path, data: DataConfig, tokenizer: Tokenizer | None) -
     prepared = _checked(folder, "Copy the prepared folder again.")
     if tokenizer and tokenizer.files() != prepared.tokenizer.files():
         raise OnevectorError(f"{folder} has another vocabulary than train.init_from. Run `prepare` with that key set.")
-    stored = {"task": "translate"} | flatten(prepared.manifest.get("settings", {}))
+    stored = flatten(prepared.manifest.get("settings", {}))
     asked = flatten(data.model_dump(mode="json"))
     differences = {key: f"data.{key}={value}" for key, value in stored.items() if asked.get(key, value) != value}
     if languages := [differences[key] for key in ("source_lang", "target_lang", "task") if key in differences]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,17 +13,21 @@ from onevector.config.schema import LengthUnit
 from onevector.data.splits import source_key
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.errors import OnevectorError
-from onevector.storage.files import DamagedFile, digest, read_json
+from onevector.storage import formats
+from onevector.storage.files import DamagedFile, digest
 from onevector.storage.text import Pair, tidy
 
-FORMAT = 3
 MANIFEST = "prepared.json"
 SOURCE_KEYS = "sources.keys"  # a hash of each training source, to check test sets against
 ODD_SOURCES = "train.odd"  # the row and the text of each training source that its tokens do not spell
 # A pair's tokens stand together from `start`, source first. `length` is the source's, in words or characters.
 INDEX = np.dtype([("start", "<i8"), ("source", "<u2"), ("target", "<u2"), ("length", "<u2")])
 
-EncodedPair = tuple[list[int], list[int], int]  # source ids, target ids, source length
+
+class EncodedPair(NamedTuple):
+    source: list[int]
+    target: list[int]
+    length: int  # the source's, in words or characters
 
 
 def _token_type(tokenizer: Tokenizer) -> str:
@@ -53,11 +57,15 @@ class Split:
     def __len__(self) -> int:
         return len(self.index)
 
+    def source_ids(self, row: int) -> list[int]:
+        start, source_size, _, _ = self.index[row].tolist()
+        return self.tokens[start : start + source_size].tolist()
+
 
 class PreparedCorpus:
     def __init__(self, folder: Path):
         self.folder = folder
-        self.manifest: dict[str, Any] = read_json(folder / MANIFEST, FORMAT)
+        self.manifest: dict[str, Any] = formats.PREPARED.read_json(folder / MANIFEST)
         try:
             self.unit: LengthUnit = self.manifest["unit"]
             self.files: dict[str, str] = self.manifest["files"]
@@ -84,7 +92,8 @@ class PreparedCorpus:
         return Split(np.asarray(index), np.asarray(tokens))
 
     def unknown_share(self) -> float:
-        return float((self.split("train").tokens[:1_000_000] == UNKNOWN).mean())
+        """Of the first million training tokens."""
+        return self.tokenizer.source.unknown_share(self.split("train").tokens[:1_000_000])
 
     def training_pair(self, row: int) -> Pair:
         split = self.split("train")

@@ -7,15 +7,17 @@ import string
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import regex
 import sentencepiece
 
 from onevector.config.schema import TokenizerConfig, TokenizerKind
 from onevector.errors import OnevectorError, describe
+from onevector.runtime.cores import core_count
 from onevector.storage.files import DamagedFile, write_bytes
 from onevector.storage.text import Pair
 
@@ -55,21 +57,36 @@ class Vocabulary(ABC):
     def split(self, sentence: str) -> list[str]:
         """The text that each of its tokens stands for."""
 
+    byte_ids = range(0)  # the tokens that spell a character that has none of its own
+
     def unknown(self, sentences: list[str]) -> list[str]:
-        """The pieces of text that become UNKNOWN."""
-        return [
-            text.strip(_JOINER)
-            for sentence, ids in zip(sentences, self.encode(sentences), strict=True)
-            if UNKNOWN in ids
-            for text, token in zip(self.split(sentence), ids, strict=True)
-            if token == UNKNOWN
-        ]
+        """The pieces of text that have no token: they become UNKNOWN, or are spelled in bytes."""
+        pieces = []
+        for sentence, ids in zip(sentences, self.encode(sentences), strict=True):
+            if UNKNOWN in ids:
+                texts = zip(self.split(sentence), ids, strict=True)
+                pieces += [text.strip(_JOINER) for text, token in texts if token == UNKNOWN]
+            pieces += ["".join(self.tokens(list(run))) for is_bytes, run in groupby(ids, self._is_byte) if is_bytes]
+        return pieces
+
+    def _is_byte(self, token: int) -> bool:
+        return token in self.byte_ids
+
+    def unknown_share(self, ids: np.ndarray) -> float:
+        """Of some tokens, with a run of bytes counted as the one UNKNOWN that it would otherwise be."""
+        is_byte = (ids >= self.byte_ids.start) & (ids < self.byte_ids.stop)
+        continues_a_run = is_byte & np.roll(is_byte, 1)
+        is_unknown = is_byte | (ids == UNKNOWN)
+        return float(is_unknown[~continues_a_run].mean())
 
 
 class Pieces(Vocabulary):
     def __init__(self, stored: bytes):
         self.stored = stored
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=stored)
+        first_byte = self._processor.piece_to_id("<0x00>")
+        if self._processor.is_byte(first_byte):
+            self.byte_ids = range(first_byte, first_byte + _BYTES)
 
     @classmethod
     def learn(cls, sentences: Sequence[str], config: TokenizerConfig) -> "Pieces":
@@ -111,7 +128,7 @@ class Pieces(Vocabulary):
         return self._processor.get_piece_size()
 
     def encode(self, sentences: list[str]) -> list[list[int]]:
-        return self._processor.encode(sentences)
+        return self._processor.encode(sentences, num_threads=core_count())
 
     def decode(self, ids: Sequence[int]) -> str:
         return _CONTROL.sub(" ", self._processor.decode(list(ids)))  # a model may write any byte

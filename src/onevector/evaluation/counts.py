@@ -17,11 +17,10 @@ from onevector.data.languages import length_of
 from onevector.errors import describe
 from onevector.evaluation.faults import FaultCounter
 from onevector.evaluation.sentence_stats import REFERENCE_LENGTH, SentenceStats
-from onevector.migrations import records
-from onevector.storage.files import DamagedFile, check_format, digest
+from onevector.storage import formats
+from onevector.storage.files import DamagedFile, digest
 from onevector.storage.text import tidy
 
-FORMAT = 4
 COUNTS = "counts.npz"
 _ARRAYS = ("rows", "floor", "sizes", "faults", "cut")
 
@@ -79,7 +78,12 @@ class Counts:
         return np.array_equal(self.lengths, other.lengths) and np.array_equal(ours, theirs)
 
     def to_bytes(self) -> bytes:
-        about: dict[str, Any] = {"format": FORMAT, "unit": self.unit, "signatures": self.signatures, "tests": []}
+        about: dict[str, Any] = {
+            "format": formats.COUNTS.version,
+            "unit": self.unit,
+            "signatures": self.signatures,
+            "tests": [],
+        }
         arrays: dict[str, Any] = {}
         for t, (title, test) in enumerate([("", self), *self.other_tests.items()]):
             seeds = {name: system.seeds for name, system in test.systems.items()}
@@ -99,8 +103,8 @@ class Counts:
         try:
             with np.load(folder / COUNTS, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
-                check_format(folder / COUNTS, about.get("format"), FORMAT)
-                arrays = records.counts(about, file)
+                arrays = dict(file) | {"about": about}
+            formats.COUNTS.upgrade(arrays, about.get("format"), folder / COUNTS)
             main, *others = ((test["name"], _test(arrays, t, about)) for t, test in enumerate(about["tests"]))
             return replace(main[1], other_tests=dict(others))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:

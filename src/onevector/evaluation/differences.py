@@ -7,9 +7,8 @@ from typing import Any
 from onevector.config.schema import DataConfig, EvaluateConfig, ModelEntry
 from onevector.config.tree import flatten
 from onevector.evaluation.results import SystemScores
-from onevector.migrations.records import EARLIER_SETTINGS
 from onevector.storage.files import digest
-from onevector.storage.model_folder import Recipe, flat_settings
+from onevector.storage.recipe import Recipe, flat_settings
 
 _NEED_ATTENTION = ("model.memory.", "model.position_prior", "model.attention_size", "model.attention.")
 
@@ -44,7 +43,7 @@ def differing_keys(systems: Iterable[SystemScores], apart_from: tuple[str, ...] 
         affected = [system for system in systems if system.attention != "none" or not key.startswith(_NEED_ATTENTION)]
         if key.endswith(".digest"):  # results before format 3 have none
             affected = [system for system in affected if key in system.settings]
-        return {repr(system.settings.get(key, EARLIER_SETTINGS.get(key))) for system in affected}
+        return {repr(system.settings.get(key)) for system in affected}
 
     differing = [key for key in keys if len(values(key)) > 1]
     # `train.curriculum: null` against a mapping is one difference.

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results, buckets_of
 from onevector.evaluation.sentence_stats import chrf
-from onevector.storage.files import json_bytes, read_record
+from onevector.storage import formats
+from onevector.storage.files import json_bytes
 
-FORMAT = 3
 EXAMPLES = "examples.json"
 _WORST = 3  # sentences of each system
 
@@ -54,7 +54,7 @@ class Texts(BaseModel):
 
 
 class Examples(BaseModel):
-    format: int = FORMAT
+    format: int = formats.EXAMPLES.version
     rule: str
     examples: list[Example]
     worst: dict[str, list[Example]] = {}  # each system's worst long sentences
@@ -66,7 +66,7 @@ class Examples(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Examples | None":
         exists = (folder / EXAMPLES).exists()
-        return read_record(cls, folder / EXAMPLES, FORMAT, "Delete it to draw the rest.") if exists else None
+        return formats.EXAMPLES.read_record(cls, folder / EXAMPLES, "Delete it to draw the rest.") if exists else None
 
 
 def chosen_examples(texts: Texts, counts: Counts, results: Results) -> Examples:

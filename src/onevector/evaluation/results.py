@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from onevector.config.schema import LengthUnit, ModelConfig, ReportConfig, ScoreConfig, TrainConfig
-from onevector.migrations import records
-from onevector.storage.files import json_bytes, read_record
+from onevector.storage import formats
+from onevector.storage.files import json_bytes
 
-FORMAT = 4
 RESULTS = "results.json"
 THIN = 30  # with fewer sentences than this, a bucket's score is mostly noise
 WEAK = 5  # BLEU on short sentences, below which a model has barely learned to read its source
@@ -191,7 +190,7 @@ class Lead(BaseModel):
 
 
 class Results(BaseModel):
-    format: int = FORMAT
+    format: int = formats.RESULTS.version
     signature: str
     chrf_signature: str
     unit: LengthUnit
@@ -226,4 +225,4 @@ class Results(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Results":
         remedy = "Name the --out folder of a finished `run`, `evaluate` or `score`."
-        return read_record(cls, folder / RESULTS, FORMAT, remedy, records.results)
+        return formats.RESULTS.read_record(cls, folder / RESULTS, remedy)

@@ -58,6 +58,7 @@ class CostAtLength(BaseModel):
     peak_bytes: int
     depth: int
     carried: int  # numbers kept between streamed tokens
+    step_seconds: float | None = None  # to generate one token after so long a source
 
 
 class Cost(BaseModel):

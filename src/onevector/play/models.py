@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from onevector.api import load
+from onevector.attention_map import AttentionMap
 from onevector.config import loading
 from onevector.data.languages import default_unit, display_name, foreign_language
 from onevector.errors import OnevectorError
@@ -20,7 +21,7 @@ from onevector.play.queue import SearchQueue
 from onevector.runs.folder import CONFIG, finished_models, model_folder
 from onevector.storage.model_folder import METADATA, SHIPPED, ModelMetadata, find_model, shipped_names
 from onevector.storage.text import tidy
-from onevector.translator import AttentionMap, Translator
+from onevector.translator import Translator
 
 MOST_CHARACTERS, MOST_TOKENS = 1500, 400
 _EXAMPLES = 3

@@ -12,7 +12,8 @@ from onevector.errors import OnevectorError
 from onevector.reporting.words import duration
 from onevector.runs.jobs import Job, plan_training
 from onevector.runs.stages import Options, Run, Stage
-from onevector.runtime.devices import launched_ranks, now, pick_device
+from onevector.runtime.devices import now, pick_device
+from onevector.runtime.launchers import launched_ranks
 from onevector.runtime.progress import ProgressCallback
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.storage.model_folder import ModelMetadata

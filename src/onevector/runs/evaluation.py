@@ -102,12 +102,19 @@ class Evaluation:
         progress(0, None, "measuring")
         job, experiment = self.job, self.experiment
         context = studies.Context(
-            job.translator(), job.metadata.recipe, job.spec.code, job.prepared, experiment, self.scored_pairs()
+            job.translator(),
+            job.metadata.recipe,
+            job.spec.code,
+            job.prepared,
+            experiment.data,
+            experiment.evaluate,
+            self.scored_pairs(),
         )
-        if (found := studies.run(study, context)) is None:
-            log.warning(
-                f"The {study} study of {job.name} is left out: it has too few sentences, or its encoder reads text."
-            )
+        try:
+            found = studies.run(study, context)
+        except studies.context.DoesNotApply as reason:
+            found = None
+            log.warning(f"The {study} study of {job.name} is left out: {reason}.")
         self.measurement(study).write({"numbers": found and found.model_dump(mode="json")})
         progress(1, 1, "done")
 
@@ -186,8 +193,8 @@ def _describe(system: SystemScores, seeds: list[Evaluation], translator: Transla
     settings = system_settings(spec.system, experiment.data, experiment.evaluate)
     system.settings = {key: value for key, value in settings.items() if (key, value) not in spec.defaults.items()}
     system.settings |= {f"model.{kind}.code": code.digest for kind, code in spec.code.items()} | identity(recipe)
-    model, memory = translator.model, translator.read([""]).memory
-    if model.encoder.vector_size:
+    model, memory = translator.model, translator.model.memory and translator.read([""]).memory
+    if model.encoder and model.encoder.vector_size:
         system.settings["model.summary_size"] = model.config.summary_size
     # The config may ask for the prior where the attention takes none, or where the slots have no positions.
     if memory and (memory.positions is None or not any(isinstance(part, PositionPrior) for part in model.modules())):
@@ -252,11 +259,11 @@ def _corpora(experiment: Experiment) -> dict[str, str]:
 def _how_to_repeat(experiment: Experiment) -> dict[str, str]:
     command = "onevector run DIR --out NEW_DIR, where DIR is this page's folder, with the files that config.yaml names"
     equal = f"Equal {_SAME_MACHINE}; elsewhere rounding differs, so they are only close. Timings always vary."
-    if experiment._command and experiment._command[0] in loading.bundled():
-        public = _corpora(loading.load(loading.bundled()[experiment._command[0]]))
+    if experiment.origin.command and experiment.origin.command[0] in loading.bundled():
+        public = _corpora(loading.load(loading.bundled()[experiment.origin.command[0]]))
         own = {key: path for key, path in _corpora(experiment).items() if path != public.get(key)}
         if all(public.get(key, GENERATED) != GENERATED for key in own):
-            command = shlex.join(["onevector", "run", *experiment._command])
+            command = shlex.join(["onevector", "run", *experiment.origin.command])
             if own:
                 equal = (
                     f"Only close, at best. This run read {' and '.join(Path(path).name for path in own.values())}, "

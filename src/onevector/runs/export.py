@@ -30,7 +30,7 @@ from onevector.migrations.folders import TABLE
 from onevector.runs.folder import CONFIG, finished_models, model_folder, outside_outputs, stored_work
 from onevector.runs.ownership import OutFolder, origin
 from onevector.runtime.progress import log, no_progress
-from onevector.storage.files import read_json
+from onevector.storage import formats
 
 _SCORES = "bleu chrf length_ratio missing_start missing_middle missing_end repeated names_kept".split()  # noqa: SIM905
 _COLUMNS = pyarrow.schema(
@@ -118,7 +118,7 @@ def _outside_outputs(run: Path, experiment: Experiment, builder: CountsBuilder) 
         if name not in scored:
             continue
         if (run / outside_outputs(name)).exists():
-            lines = read_json(run / outside_outputs(name), 1, "Run `evaluate` again.")["outputs"]
+            lines = formats.OUTPUTS.read_json(run / outside_outputs(name), "Run `evaluate` again.")["outputs"]
         else:
             lines = Text.read(Path(path).expanduser()).lines[: len(builder.counts.lengths)]
         fits, then = len(lines) == len(builder.counts.lengths), scored[name].rows[..., CHRF_COLUMNS]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from onevector.config.schema import EvaluateConfig
-from onevector.storage.files import DamagedFile, digest, read_json, write_json
+from onevector.storage import formats
+from onevector.storage.files import DamagedFile, digest, write_json
 from onevector.storage.model_folder import ModelMetadata
 
 CONFIG = "config.yaml"
@@ -43,7 +44,7 @@ class StoredWork:
     def read(self) -> dict[str, Any]:
         """Empty if it is missing, damaged or from another origin."""
         with suppress(DamagedFile):
-            content = read_json(self.path, _FORMAT)
+            content = formats.OUTPUTS.read_json(self.path)
             return content if content.pop("check", None) == digest([*self.origin, content]) else {}
         return {}
 

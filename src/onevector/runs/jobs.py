@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from onevector.config.schema import HARDWARE_KEYS, DataConfig, Experiment
-from onevector.config.tree import as_override, difference
+from onevector.config.entries import entry_for
+from onevector.config.overrides import as_override
+from onevector.config.schema import DataConfig, Experiment
 from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError
 from onevector.runs.folder import finished_models
@@ -51,7 +52,7 @@ class Job:
             changes = self.metadata.changes_from(ModelMetadata.read(self.folder), self.spec.defaults)
         except DamagedFile:
             return f"{self.folder} holds weights, but its {METADATA} is missing or damaged."
-        return f"{self.folder} was trained before these changed: {'; '.join(changes)}." if changes else None
+        return f"{self.folder} was trained before these changed: {'; '.join(map(str, changes))}." if changes else None
 
     def has_older_model_code(self) -> bool:
         return self.has_weights() and ModelMetadata.read(self.folder).model_code != self.metadata.model_code
@@ -82,10 +83,10 @@ class Job:
         self.metadata.lay_out(self.folder, files, self.spec.code)
 
     def train(self, progress: ProgressCallback) -> None:
-        from onevector.training.fit import fit  # Lightning is slow to import, and translating needs none
+        from onevector.training.fit import Training, fit  # Lightning is slow to import, and translating needs none
 
         self.spec.check_unchanged()
-        fit(self.metadata, self.spec.code, self.prepared, self.folder, progress)
+        fit(Training(self.name, self.folder, self.metadata, self.spec.code, self.prepared), progress)
 
     def translator(self) -> Translator:
         # The experiment's own code and tokenizer: a copy in the folder may have come from anywhere.
@@ -155,15 +156,11 @@ def refuse_conflicts(jobs: list[Job]) -> None:
 
 def left_out(experiment: Experiment, out: Path) -> list[str]:
     """A warning for each trained model in the folder that the experiment does not name."""
-    shared = experiment.model.model_dump(mode="json")
-    shared["train"] = experiment.train.model_dump(mode="json", exclude=HARDWARE_KEYS)
     warnings = []
     for name, seeds in finished_models(out).items():
         if name not in experiment.models:
             recipe = next(iter(seeds.values())).recipe
-            entry = recipe.model.model_dump(mode="json")
-            entry["train"] = recipe.train.model_dump(mode="json", exclude=HARDWARE_KEYS)
-            what, remedy = name, as_override(["models", name], difference(shared, entry))
+            what, remedy = name, as_override(["models", name], entry_for(recipe.model, recipe.train, experiment))
         elif spare := sorted(set(seeds) - set(experiment.seeds_of(name))):
             what = f"{name} with seed {', '.join(map(str, spare))}"
             remedy = as_override(["models", name, "seeds"], [*experiment.seeds_of(name), *spare])

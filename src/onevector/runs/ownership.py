@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from onevector.config import loading
+from onevector.config.paths import relative
 from onevector.errors import OnevectorError
 from onevector.evaluation.counts import COUNTS, Counts
 from onevector.evaluation.examples import EXAMPLES, Examples
@@ -15,7 +16,7 @@ from onevector.evaluation.results import RESULTS, Results
 from onevector.migrations import folders
 from onevector.reporting.page import PAGE, drawings, report_files
 from onevector.runs.folder import CONFIG, MODELS
-from onevector.storage import files
+from onevector.storage import files, formats
 from onevector.storage.model_folder import METADATA
 
 RECORD = ".onevector.json"
@@ -30,7 +31,7 @@ class Record(BaseModel):
 
 
 def origin(folder: Path, out: Path) -> str:
-    return f"from {files.digest(loading.relative(folder, out))}"
+    return f"from {files.digest(relative(folder, out))}"
 
 
 class OutFolder:
@@ -40,7 +41,7 @@ class OutFolder:
             with suppress(files.DamagedFile):  # a later version's must not be lost
                 load(folder)
         try:
-            record = files.read_record(Record, folder / RECORD, 1, "")
+            record = formats.OWNERSHIP.read_record(Record, folder / RECORD)
         except files.DamagedFile:
             held, names = folders.written(folder)
             record = Record(work=held, files={name: [files.file_digest(folder / name)] for name in names})

@@ -35,7 +35,9 @@ class Published:
     @classmethod
     def find(cls, experiment: Experiment, wanted: list[str], inputs: Inputs) -> "Published":
         found, by_reason = cls([*experiment.models, *experiment.evaluate.systems]), dict[str, list[str]]()
-        runs = [StoredRun.load(_folder(name)) for name in sorted(_RUNS, key=lambda n: [n] != experiment._command[:1])]
+        runs = [
+            StoredRun.load(_folder(name)) for name in sorted(_RUNS, key=lambda n: (n,) != experiment.origin.command[:1])
+        ]
         tests = {title: inputs.counter(title, experiment.evaluate).counts for title in inputs.tests}
         for name in wanted:
             having = [run for run in runs if name in run.results.systems]

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from onevector.config.schema import ScoreConfig, first_problem
+from onevector.config.problems import first_problem
+from onevector.config.schema import ScoreConfig
 from onevector.data.languages import default_unit
 from onevector.errors import OnevectorError, suggest
 from onevector.evaluation.counts import CountsBuilder

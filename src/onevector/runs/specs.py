@@ -16,7 +16,7 @@ from onevector.data.tokenizer import Tokenizer
 from onevector.errors import OnevectorError
 from onevector.parts.build import build_model, load_initial_weights, part_classes
 from onevector.parts.checks import check_model
-from onevector.parts.pretrained import pinned
+from onevector.parts.published_models import pinned
 from onevector.runs.folder import CONFIG
 from onevector.storage.files import DamagedFile, file_digest
 from onevector.storage.model_folder import (
@@ -25,11 +25,11 @@ from onevector.storage.model_folder import (
     WEIGHTS,
     Code,
     ModelMetadata,
-    Recipe,
     find_model,
     model_code_digest,
     read_code,
 )
+from onevector.storage.recipe import Recipe
 
 _MOST_UNKNOWN = 0.05  # of the training tokens
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from onevector.config import loading
+from onevector.config.paths import relative
 from onevector.config.schema import Experiment
 from onevector.data.prepare import prepare
 from onevector.errors import OnevectorError, suggest
@@ -24,6 +25,8 @@ from onevector.runs.published import Published
 from onevector.runs.report import StoredRun
 from onevector.runs.specs import ModelSpec, Parent
 from onevector.runtime import devices
+from onevector.runtime.cores import core_count
+from onevector.runtime.launchers import launched_ranks
 from onevector.runtime.progress import log, no_progress, waiting
 from onevector.runtime.seeding import generators_restored
 from onevector.runtime.workers import Task, as_ranks, run_here, run_side_by_side
@@ -56,7 +59,7 @@ def run_stage(stage: Stage, experiment: Experiment, out: Path, options: Options)
 
 
 def _run_stage(stage: Stage, run: "Run") -> Results | None:
-    rank, world = devices.launched_ranks()
+    rank, world = launched_ranks()
     together = world > 1 and stage in ("run", "train")
     with ExitStack() as folder_held:
         with ExitStack() as connected:
@@ -115,18 +118,18 @@ class Run:
         # From all the models and not those left to do: a resumed run must have the same threads to
         # give the same weights.
         models = sum(len(experiment.seeds_of(name)) for name in self.specs)
-        self.workers = min(models, train.workers or (devices.core_count() if self.device.type == "cpu" else 1))
+        self.workers = min(models, train.workers or (core_count() if self.device.type == "cpu" else 1))
         processes = train.devices if train.devices > 1 else self.workers
-        self.threads = train.threads or max(1, devices.core_count() // processes)
+        self.threads = train.threads or max(1, core_count() // processes)
         if stage != "prepare":
             devices.check_devices(train.devices, train.num_nodes, self.device)
             self._announce_device(models)
 
     def _announce_device(self, models: int) -> None:
         train = self.experiment.train
-        if devices.launched_ranks()[0] == 0:
+        if launched_ranks()[0] == 0:
             name = devices.device_name(self.device, train.devices * train.num_nodes, self.threads)
-            log.info(f"Device: {name}; precision: {devices.pick_precision(train.precision, self.device)}")
+            log.info(f"Device: {name}; precision: {devices.pick_precision(train.precision, self.device, True)}")
         if self.device.type == "cuda" and not train.workers and models > 1 and train.devices * train.num_nodes == 1:
             log.info(f"Models train one at a time. Small ones can share the card: add train.workers={min(4, models)}.")
 
@@ -206,8 +209,8 @@ class Run:
         provenance = {
             "versions": versions(),
             "device": self.device.type,
-            "precision": devices.pick_precision(self.experiment.train.precision, self.device),
-            "working_folder": loading.relative(Path(), self.out),
+            "precision": devices.pick_precision(self.experiment.train.precision, self.device, True),
+            "working_folder": relative(Path(), self.out),
             "data": inputs.provenance(),
         }
         return loading.dump(self.experiment, provenance).encode()

@@ -1,1 +1,1 @@
-"""The machine: devices, worker processes and progress."""
+"""The machine: devices, launchers, worker processes and progress."""

@@ -26,10 +26,11 @@ def no_progress(done: int, total: int | None, note: str) -> None:
 @contextmanager
 def waiting(message: str) -> Iterator[None]:
     """Log the message now, and again for as long as the block takes."""
-    over, began = threading.Event(), time.monotonic()
+    is_over = threading.Event()
+    began = time.monotonic()
 
     def remind() -> None:
-        while not over.wait(2 * _LOG_SECONDS):
+        while not is_over.wait(2 * _LOG_SECONDS):
             log.info(f"{message} ({(time.monotonic() - began) / 60:.0f} min so far)")
 
     log.info(message)
@@ -37,21 +38,44 @@ def waiting(message: str) -> Iterator[None]:
     try:
         yield
     finally:
-        over.set()
+        is_over.set()
 
 
 class ConsoleHandler(logging.Handler):
     """Prints the log above the bars."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        warning = record.levelno >= logging.WARNING
-        message = f"Warning: {record.getMessage()}" if warning else record.getMessage()
-        console.print(message, style="yellow" if warning else None, soft_wrap=True)
+        if record.levelno >= logging.WARNING:
+            console.print(f"Warning: {record.getMessage()}", style="yellow", soft_wrap=True)
+        else:
+            console.print(record.getMessage(), soft_wrap=True)
+
+
+class _Bar:
+    """A ProgressCallback. Away from a terminal or a notebook, it is a log line now and then."""
+
+    def __init__(self, display: Progress, label: str):
+        self.display = display
+        self.label = label
+        self.id = display.add_task(label, total=None, note="", visible=False)
+        self.logged_at: float | None = None
+
+    def __call__(self, done: int, total: int | None, note: str) -> None:
+        task = self.display.tasks[self.id]
+        if total is None or total != task.total:
+            self.display.reset(self.id, completed=done, note=note)  # work from before a resume is not part of the speed
+        self.display.update(self.id, completed=done, total=total, note=note, visible=True)
+        self.logged_at = self.logged_at or time.monotonic()
+        if self.display.disable and time.monotonic() - self.logged_at > _LOG_SECONDS:
+            self.logged_at = time.monotonic()
+            seconds_left = task.time_remaining
+            status = f"{done:,} of {total:,}, {seconds_left / 60:.1f} min left, " if seconds_left else ""
+            log.info(f"{self.label}: {status}{note}")
 
 
 @contextmanager
 def bars() -> Iterator[Callable[[str], ProgressCallback]]:
-    """Yields a function that makes a labelled bar. Away from a terminal, a bar is a log line now and then."""
+    """Yields a function that makes a labelled bar."""
     display = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -64,25 +88,5 @@ def bars() -> Iterator[Callable[[str], ProgressCallback]]:
         refresh_per_second=2,
         speed_estimate_period=120,
     )
-
-    def add_bar(label: str) -> ProgressCallback:
-        task = display.add_task(label, total=None, note="", visible=False)
-        logged, started = time.monotonic(), False
-
-        def progress(done: int, total: int | None, note: str) -> None:
-            nonlocal logged, started
-            if not started or total != display.tasks[task].total or total is None:
-                # Steps made before a resume must not count towards the speed.
-                display.reset(task, completed=done, note=note)
-                started, logged = True, logged if started else time.monotonic()
-            display.update(task, completed=done, total=total, note=note, visible=True)
-            if display.disable and time.monotonic() - logged > _LOG_SECONDS:
-                logged = time.monotonic()
-                left = display.tasks[task].time_remaining
-                status = f"{done:,} of {total:,}, {left / 60:.1f} min left, " if left else ""
-                log.info(f"{label}: {status}{note}")
-
-        return progress
-
     with display:
-        yield add_bar
+        yield functools.partial(_Bar, display)

@@ -1,4 +1,4 @@
-"""Two studies of cost: an encoder's as one input grows, and a whole model's in training and in search."""
+"""Two studies of cost: that of reading one input as it grows, and a whole model's in training and in search."""
 
 import os
 import statistics
@@ -8,93 +8,129 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 from onevector.data.batches import make_batch
-from onevector.data.tokenizer import END, PAD
+from onevector.data.tokenizer import END, PAD, START
 from onevector.errors import describe
 from onevector.evaluation.study_results import Cost, CostAtLength, Speed
 from onevector.model.base import TranslationModel
 from onevector.model.encoders.base import Encoder, run_encoder
 from onevector.model.ops.precision import switched_off
 from onevector.model.search import ModelStepper
+from onevector.model.state import count_numbers, tensors_in
 from onevector.runtime.devices import device_name, now
-from onevector.studies import Context
+from onevector.studies.context import Context
 from onevector.training.sampler import cut_batches
 
 LENGTHS = [2**power for power in range(4, 14)]  # 16 to 8,192 tokens
-_TIMING_SECONDS, _FEWEST_REPEATS = 0.3, 3
-_SENTENCE_LENGTHS, _BATCHES, _ROUNDS = [8, 16, 32, 64, 128], 6, 3
+_SENTENCE_LENGTHS = [8, 16, 32, 64, 128]
+_WORD = END + 1  # any token will do
+# A timing is the median of passes that together take this long, so that a short one is not all noise.
+_TIMING_SECONDS = 0.3
+_FEWEST_PASSES = 3
+_BATCHES = 6  # for the speed of training
 
 
 def cost(context: Context) -> Cost:
-    model = context.translator.model
-    return measure(model.encoder, context.recipe.model.embedding, model.output_bias.device, LENGTHS)
+    model = context.model_of_ids()
+    measured = measure(model.reader, model.config.embedding, model.device, LENGTHS)
+    model.to(context.translator.device).eval()
+    for row in measured.lengths:
+        row.step_seconds = step_seconds(model, row.tokens)
+    return measured
 
 
-def measure(encoder: Encoder, input_size: int, device: torch.device, lengths: Sequence[int]) -> Cost:
-    """The encoder is moved and not copied: a copy's recurrent weights would no longer lie in cuDNN's one buffer."""
-    encoder.train()
-    rows, stopped, streams = [], None, False
+def measure(reader: Encoder, input_size: int, device: torch.device, lengths: Sequence[int]) -> Cost:
+    """The reader is moved and not copied: a copy's recurrent weights would no longer lie in cuDNN's one buffer."""
+    measured = Cost(device=device_name(device), streams=False, lengths=[])
     for tokens in lengths:
         x = torch.randn(1, tokens, input_size, device=device, requires_grad=True)
         try:
-            forward, backward = _seconds(encoder.to(device), x)
-            carried = _carried(encoder, x)
-            streams = carried is not None
-            sizes = {"peak_bytes": _peak_bytes(encoder, x), "carried": x.numel() if carried is None else carried}
-            depth = sequential_depth(partial(_output, encoder.cpu(), x.detach().cpu().requires_grad_()))
-            rows.append(
-                CostAtLength(tokens=tokens, forward_seconds=forward, backward_seconds=backward, depth=depth, **sizes)
-            )
+            forward_seconds, backward_seconds = _pass_seconds(reader.to(device).train(), x)
+            carried = _carried(reader, x)
+            peak_bytes = _peak_bytes(reader, x)
+            depth = sequential_depth(partial(_output, reader.cpu(), x.detach().cpu().requires_grad_()))
         except Exception as error:  # out of memory, out of positions, or a fault in `step`
-            stopped = f"at {tokens:,} tokens it raises {describe(error)}"
+            measured.stopped = f"at {tokens:,} tokens it raises {describe(error)}"
             break
-    return Cost(device=device_name(device), streams=streams, lengths=rows, stopped=stopped)
+        finally:
+            reader.to(device)
+        measured.streams = carried is not None
+        row = CostAtLength(
+            tokens=tokens,
+            forward_seconds=forward_seconds,
+            backward_seconds=backward_seconds,
+            peak_bytes=peak_bytes,
+            depth=depth,
+            carried=x.numel() if carried is None else carried,
+        )
+        measured.lengths.append(row)
+    return measured
 
 
-def _output(encoder: Encoder, x: Tensor) -> Tensor:
-    ids = torch.full(x.shape[:2], END + 1, device=x.device)
-    states, summary = run_encoder(encoder, x, ids != PAD, ids)
+def _output(reader: Encoder, x: Tensor) -> Tensor:
+    """One number that depends on all that it computes."""
+    ids = torch.full(x.shape[:2], _WORD, device=x.device)
+    states, summary = run_encoder(reader, x, ids != PAD, ids)
     return states.sum() + summary.sum()
 
 
-def _seconds(encoder: Encoder, x: Tensor) -> tuple[float, float]:
-    """The median forward and backward times, after a pass to warm up."""
-    forward: list[float] = []
-    backward, began = [], now()
-    while len(forward) <= _FEWEST_REPEATS or now() - began < _TIMING_SECONDS:
+def _medians(timed_pass: Callable[[], list[float]]) -> list[float]:
+    """Of each time that a pass returns, after one pass to warm up."""
+    timed_pass()
+    passes: list[list[float]] = []
+    began = now()
+    while len(passes) < _FEWEST_PASSES or now() - began < _TIMING_SECONDS:
+        passes.append(timed_pass())
+    return [statistics.median(times) for times in zip(*passes, strict=True)]
+
+
+def _pass_seconds(reader: Encoder, x: Tensor) -> list[float]:
+    """Forward, and backward."""
+
+    def timed_pass() -> list[float]:
         start = now()
-        output = _output(encoder, x)
+        output = _output(reader, x)
         middle = now()
         output.backward()
-        forward.append(middle - start)
-        backward.append(now() - middle)
-    return statistics.median(forward[1:]), statistics.median(backward[1:])
+        return [middle - start, now() - middle]
+
+    return _medians(timed_pass)
 
 
-def _peak_bytes(encoder: Encoder, x: Tensor) -> int:
+@torch.inference_mode()
+def step_seconds(model: TranslationModel, source_tokens: int) -> float:
+    """The time to generate one token, once a source of this length has been read."""
+    state = model.start(model.read(torch.full((1, source_tokens), _WORD, device=model.device)))
+    token = torch.full((1, 1), START, device=model.device)
+
+    def timed_pass() -> list[float]:
+        start = now()
+        model.step(token, state)
+        return [now() - start]
+
+    return _medians(timed_pass)[0]
+
+
+def _peak_bytes(reader: Encoder, x: Tensor) -> int:
     """The most that a forward and backward pass holds at once, besides the weights and their gradients."""
     if x.is_cuda:
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
-        _output(encoder, x).backward()
+        _output(reader, x).backward()
         return torch.cuda.max_memory_allocated() - before
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # else the profiler prints at each start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         # Allocations only: a record of every operation of a long recurrence takes gigabytes.
         torch.autograd._enable_record_function(False)
         try:
-            _output(encoder, x).backward()
+            _output(reader, x).backward()
         finally:
             torch.autograd._enable_record_function(True)
-    held = peak = 0
-    for event in sorted(profile.kineto_results.events(), key=lambda event: event.start_ns()):
-        if event.name() == "[memory]":
-            held += event.nbytes()
-            peak = max(peak, held)
-    return peak
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    changes = [event.nbytes() for event in events if event.name() == "[memory]"]  # freeing is negative
+    return int(np.cumsum([0, *changes]).max())
 
 
 def sequential_depth(compute: Callable[[], Tensor]) -> int:
@@ -117,40 +153,46 @@ def sequential_depth(compute: Callable[[], Tensor]) -> int:
 
 
 @torch.no_grad()
-def _carried(encoder: Encoder, x: Tensor) -> int | None:
-    """How many numbers the encoder holds after streaming `x`, or None if it cannot stream."""
-    carried = None
+def _carried(reader: Encoder, x: Tensor) -> int | None:
+    """How many numbers it holds after streaming `x`, or None if it cannot stream."""
+    state = None
     try:
         for token in x.unbind(1):
-            _, carried = encoder.step(token, carried)
+            _, state = reader.step(token, state)
     except NotImplementedError:
         return None
-    return carried.numel() if carried is not None else 0
+    return count_numbers(state)
 
 
 def speed(context: Context) -> Speed:
-    model, device = context.translator.model, context.translator.device
+    model = context.model_of_ids()
+    device = model.device
     tokens_a_second = _tokens_a_second(model, context)
     model.cpu().eval().set_fast_path(None)
-    longest = max(len(source) for source, _, _ in context.held_out())
-    lengths = [length for length in _SENTENCE_LENGTHS if length <= max(8, longest)]
-    sentences = [torch.full((1, length), END + 1) for length in lengths]
+    longest = max(len(pair.source) for pair in context.held_out())
+    lengths = [length for length in _SENTENCE_LENGTHS if length <= max(_SENTENCE_LENGTHS[0], longest)]
+    sentences = [torch.full((1, length), _WORD) for length in lengths]
     return Speed(
         device=device_name(device),
         tokens_a_second=tokens_a_second,
         lengths=lengths,
-        depths=[sequential_depth(lambda ids=ids: model(ids, ids).sum()) for ids in sentences],  # type: ignore[misc]
-        held=[numbers_held(model, ids, context.experiment.evaluate.beam) for ids in sentences],
+        depths=[sequential_depth(partial(_summed_logits, model, ids)) for ids in sentences],
+        held=[numbers_held(model, ids, context.evaluate.beam) for ids in sentences],
     )
+
+
+def _summed_logits(model: TranslationModel, ids: Tensor) -> Tensor:
+    return model(ids, ids).sum()
 
 
 def _tokens_a_second(model: TranslationModel, context: Context) -> float:
     """The loss and its gradient, in float32 and with a full softmax, on validation batches of all lengths."""
-    split, device, seconds = context.prepared.split("validation"), context.translator.device, []
-    rows = cut_batches(split.index, np.arange(len(split)), context.recipe.train.batch_tokens, None)
-    batches = [make_batch(split, each) for each in rows[:: -(-len(rows) // _BATCHES)]]
-    batches = apply_to_collection(batches, np.ndarray, lambda array: torch.from_numpy(array).to(device))
-    for _ in range(_ROUNDS):
+    split = context.corpus.split("validation")
+    all_rows = cut_batches(split.index, np.arange(len(split)), context.recipe.train.batch_tokens)
+    evenly_spaced = all_rows[:: -(-len(all_rows) // _BATCHES)]
+    batches = [make_batch(split, rows).converted(partial(torch.tensor, device=model.device)) for rows in evenly_spaced]
+    seconds = []
+    for _ in range(_FEWEST_PASSES):
         start = now()
         for batch in batches:
             model.train().loss(batch).backward()
@@ -160,11 +202,11 @@ def _tokens_a_second(model: TranslationModel, context: Context) -> float:
 
 @torch.no_grad()
 def numbers_held(model: TranslationModel, ids: Tensor, beam: int) -> int:
-    """In the prepared source and the decoder's state. A tensor that serves twice is counted once."""
+    """By a search for one sentence, at its last step. A tensor that serves twice is counted once."""
     stepper = ModelStepper(model, ids)
-    for step in range(ids.shape[1]):
-        stepper.advance(ids[:, :1].expand(-1, beam if step else 1))
-        stepper.select(torch.zeros(1, beam, dtype=torch.long), torch.zeros(1, dtype=torch.long))
-    held: list[Tensor] = []
-    apply_to_collection(stepper.state, Tensor, held.append)
-    return sum({part.data_ptr(): part.numel() for part in held if part.is_floating_point()}.values())
+    from_the_first = torch.zeros(1, beam, dtype=torch.long)
+    for _ in range(ids.shape[1]):
+        stepper.advance(ids[:, :1].expand(-1, stepper.beam))
+        stepper.select(from_the_first, sentences=torch.zeros(1, dtype=torch.long))
+    sizes = {tensor.data_ptr(): tensor.numel() for tensor in tensors_in(stepper.state) if tensor.is_floating_point()}
+    return sum(sizes.values())

@@ -17,25 +17,27 @@ from onevector.evaluation.sentence_stats import SentenceStats, bleu, bleu_tokeni
 from onevector.evaluation.study_results import Join, Joined, Loss, LossAtLength
 from onevector.model.base import TranslationModel
 from onevector.storage.text import Pair
-from onevector.studies import Context
+from onevector.studies.context import Context, DoesNotApply
 from onevector.translator import pad
 
 _MOST_SENTENCES, _BATCH = 1200, 32
 
 
-def joined(context: Context) -> Joined | None:
+def joined(context: Context) -> Joined:
     """The same short sentences, translated alone and joined: content is fixed, and only length varies."""
-    settings, unit, longest = context.experiment.evaluate, context.prepared.unit, longest_part(context.experiment.data)
+    settings, unit, longest = context.evaluate, context.corpus.unit, longest_part(context.data)
     pairs = [p for p in context.pairs if 0 < length_of(p[0], unit) <= longest]
     random.Random(0).shuffle(pairs)
 
     def translate(sentences: list[str]) -> list[str]:
         return context.translator.texts(context.translator.search(sentences, **settings.search))
 
-    tokenize = bleu_tokenizer(settings, context.prepared)
+    tokenize = bleu_tokenizer(settings, context.corpus)
     joins = measure_joins(translate, pairs[:_MOST_SENTENCES], tokenize, unit, settings.resamples)
-    in_training = context.prepared.manifest["joins"] > 0
-    return Joined(longest=longest, in_training=in_training, joins=joins) if joins else None
+    in_training = context.corpus.manifest["joins"] > 0
+    if not joins:
+        raise DoesNotApply("there are too few short sentences")
+    return Joined(longest=longest, in_training=in_training, joins=joins)
 
 
 def measure_joins(
@@ -64,12 +66,12 @@ def _join(lines: Sequence[str], count: int) -> list[str]:
     return [" ".join(lines[start : start + count]) for start in range(0, len(lines), count)]
 
 
-def loss(context: Context) -> Loss | None:
+def loss(context: Context) -> Loss:
     """Teacher-forced loss by length, with the true source and with another's."""
-    return measure_loss(context.translator.model, context.held_out())
+    return measure_loss(context.model_of_ids(), context.held_out())
 
 
-def measure_loss(model: TranslationModel, pairs: list[EncodedPair]) -> Loss | None:
+def measure_loss(model: TranslationModel, pairs: list[EncodedPair]) -> Loss:
     # Keyed by source, so that a repeated sentence is never swapped for itself.
     by_length: dict[int, dict[tuple[int, ...], list[int]]] = defaultdict(dict)
     for source, target, length in pairs:
@@ -81,7 +83,9 @@ def measure_loss(model: TranslationModel, pairs: list[EncodedPair]) -> Loss | No
             own, swapped = (_summed_loss(model, order, targets) for order in (sources, sources[1:] + sources[:1]))
             tokens = sum(len(target) + 1 for target in targets)
             rows.append(LossAtLength(length=length, n=len(group), tokens=tokens, own=own, swapped=swapped))
-    return Loss(lengths=rows) if rows else None
+    if not rows:
+        raise DoesNotApply("no two sentences have the same length")
+    return Loss(lengths=rows)
 
 
 @torch.inference_mode()

@@ -14,53 +14,62 @@ from onevector.model.encoders.base import run_encoder
 from onevector.model.seq2seq import Seq2Seq
 from onevector.parts.build import initial_model
 from onevector.storage.files import DamagedFile
-from onevector.studies import Context
+from onevector.studies.context import Context, DoesNotApply
 
-_SENTENCES, _OUTPUTS = 100, 8  # sentences, and output tokens of each
-_CHECKED = 5  # sentences
-_NUDGE = 0.03  # of an embedding, in finite differences
+_SENTENCES = 100
+_OUTPUTS = 8  # tokens of each sentence
+_CHECKED_SENTENCES = 5  # against finite differences
+_NUDGE = 0.03  # of an embedding, in those. In float32, a smaller one would be mostly rounding.
 
 # Embeddings, [outputs, source, size] -> one output token's log-probability from each row, [outputs].
 LogProbs = Callable[[Tensor], Tensor]
 
 
-def path(context: Context) -> PathLength | None:
-    # Long sentences of like length, so that all distances are measured on the same ones.
-    pairs = sorted(context.held_out(), key=lambda pair: len(pair[0]))
-    pairs = pairs[: len(pairs) - len(pairs) // 20][-_SENTENCES:]
+def path(context: Context) -> PathLength:
+    trained = context.model_of_ids()
+    if not isinstance(trained, Seq2Seq):
+        raise DoesNotApply("it has no encoder, whose steps to the summary the study counts")
     try:
-        before = initial_model(context.recipe, context.code, context.prepared)
-    except DamagedFile:  # the model of train.init_from has changed since
-        return None
+        untrained = initial_model(context.recipe, context.code, context.corpus)
+    except DamagedFile as error:
+        raise DoesNotApply("the model of train.init_from has changed since") from error
+    assert isinstance(untrained, Seq2Seq)
+    # Long sentences of like length, so that all distances are measured on the same ones.
+    by_length = sorted(context.held_out(), key=lambda pair: len(pair.source))
+    without_freaks = by_length[: len(by_length) - len(by_length) // 20]
+    pairs = without_freaks[-_SENTENCES:]
     # On the CPU: cuDNN gives no gradient outside training, and rounds too coarsely for the check.
-    after = context.translator.model.cpu()
-    return PathLength(n=len(pairs), before=measure(before, pairs), after=measure(after, pairs))
+    return PathLength(n=len(pairs), before=measure(untrained, pairs), after=measure(trained.cpu(), pairs))
 
 
 def measure(model: Seq2Seq, pairs: list[EncodedPair]) -> Gradients:
     model.eval().requires_grad_(False)
-    logs: dict[int, list[float]] = defaultdict(list)
-    errors = []
+    log_norms: dict[int, list[float]] = defaultdict(list)  # by steps to the summary
+    check_errors = []
     for number, (source, target, _) in enumerate(pairs):
         log_probs, embedded = _log_probs(model, source, target)
-        total = log_probs(embedded.requires_grad_()).sum()
-        # An encoder with embeddings of its own may not read these at all.
-        gradient = (
-            torch.autograd.grad(total, embedded)[0] if total.requires_grad else torch.zeros_like(embedded)
-        ).double()
+        gradient = _gradient(log_probs, embedded)
         norms = gradient.norm(dim=-1)  # [outputs, source]
         steps = model.encoder.steps_to_summary(norms.shape[1]).tolist()
         for position in range(len(source)):  # END is no word
-            logs[steps[position]] += norms[:, position][norms[:, position] > 0].log().tolist()
-        if number < _CHECKED and norms.any():
-            errors.append(finite_difference_error(log_probs, embedded.detach(), gradient))
-    means = {steps: float(np.mean(values)) for steps, values in logs.items() if values}
-    slope = np.polyfit(list(means), list(means.values()), 1)[0] if len(means) > 1 else None
-    return Gradients(
-        norms=[np.exp(means[steps]) if steps in means else None for steps in range(max(logs) + 1)],
-        decay=None if slope is None else np.exp(slope),
-        check_error=max(errors, default=None),
-    )
+            column = norms[:, position]
+            log_norms[steps[position]] += column[column > 0].log().tolist()
+        if number < _CHECKED_SENTENCES and norms.any():
+            check_errors.append(finite_difference_error(log_probs, embedded.detach(), gradient))
+    means = {steps: float(np.mean(values)) for steps, values in log_norms.items() if values}
+    decay = None
+    if len(means) > 1:
+        slope, _ = np.polyfit(list(means), list(means.values()), 1)
+        decay = np.exp(slope)
+    geometric_means = [np.exp(means[steps]) if steps in means else None for steps in range(max(log_norms) + 1)]
+    return Gradients(norms=geometric_means, decay=decay, check_error=max(check_errors, default=None))
+
+
+def _gradient(log_probs: LogProbs, embedded: Tensor) -> Tensor:
+    total = log_probs(embedded.requires_grad_()).sum()
+    if not total.requires_grad:  # an encoder with embeddings of its own may not read these at all
+        return torch.zeros_like(embedded).double()
+    return torch.autograd.grad(total, embedded)[0].double()
 
 
 def _log_probs(model: Seq2Seq, source: list[int], target: list[int]) -> tuple[LogProbs, Tensor]:
@@ -73,10 +82,11 @@ def _log_probs(model: Seq2Seq, source: list[int], target: list[int]) -> tuple[Lo
     mask = torch.ones(embedded.shape[:2], dtype=torch.bool)
 
     def log_probs(x: Tensor) -> Tensor:
-        read = model.remember(run_encoder(model.encoder, x, mask, ids), mask)
-        outputs = model.decoder(tokens, model.decoder.prepare(read)).features
+        kept = model.remember(run_encoder(model.encoder, x, mask, ids), mask)
+        features = model.decoder(tokens, model.decoder.prepare(kept)).features
         # In double precision: a confident model's log-probability rounds to zero in single.
-        return model.logits(outputs[rows, places]).double().log_softmax(-1)[rows, torch.tensor(target)[places]]
+        logits = model.logits(features[rows, places]).double()
+        return logits.log_softmax(-1)[rows, torch.tensor(target)[places]]
 
     return log_probs, embedded
 
@@ -88,5 +98,6 @@ def finite_difference_error(log_probs: LogProbs, embedded: Tensor, gradient: Ten
     row, position = divmod(int(norms.argmax()), norms.shape[1])
     nudge = torch.zeros_like(embedded)
     nudge[row, position] = _NUDGE * gradient[row, position] / norms[row, position]
-    slope = (log_probs(embedded + nudge) - log_probs(embedded - nudge))[row] / (2 * _NUDGE)
+    rise = log_probs(embedded + nudge) - log_probs(embedded - nudge)
+    slope = rise[row] / (2 * _NUDGE)
     return abs(float(slope / norms[row, position]) - 1)

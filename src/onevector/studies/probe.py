@@ -7,48 +7,61 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from onevector.data.prepared import Split
 from onevector.data.tokenizer import END
 from onevector.evaluation.study_results import Probe
-from onevector.studies import Context
+from onevector.model.seq2seq import Seq2Seq
+from onevector.studies.context import Context, DoesNotApply
 from onevector.translator import pad
 
 _TRAINING_SENTENCES = 30_000
-_STEPS, _BATCH, _HIDDEN, _BOTTLENECK = 2000, 512, 384, 96
-_MOST_BINS = 20
+_STEPS = 2000
+_BATCH = 512  # tokens
+_HIDDEN = 384
+_BOTTLENECK = 96  # before the output layer, which would otherwise be most of the work
+_MOST_BINS = 20  # on each side of the map
 
 Sentences = list[list[int]]
 
 
-def probe(context: Context) -> Probe | None:
-    model, tested = context.translator.model, [source for source, _, _ in context.held_out()]
+def probe(context: Context) -> Probe:
+    model = context.model_of_ids()
+    if not isinstance(model, Seq2Seq) or not model.config.summary_size:
+        raise DoesNotApply("it has no summary vector to read")
+    tested = [pair.source for pair in context.held_out()]
     # A few freak sentences must not set the scale of the map.
     longest = int(np.quantile([len(source) for source in tested], 0.98, method="higher"))
-    split = context.prepared.split("train")
-    sizes = split.index["source"]
-    rows = np.flatnonzero(sizes <= longest)
-    if len(rows) < 2 or not model.config.summary_size:
-        return None
-    # Evenly by length, or the probe itself would be worse at the rare long sentences.
-    weights = 1 / np.bincount(sizes)[sizes[rows]]
-    count = min(_TRAINING_SENTENCES, len(rows))
-    rows = np.random.default_rng(0).choice(rows, count, replace=False, p=weights / weights.sum())
-    training = [split.tokens[start : start + size].tolist() for start, size, _, _ in split.index[rows].tolist()]
+    training = _training_sentences(context.corpus.split("train"), longest)
 
     def summarise(sentences: Sentences) -> Tensor:
-        return model.read(pad([[*ids, END] for ids in sentences], context.translator.device)).summary.float()
+        return model.read(pad([[*ids, END] for ids in sentences], model.device)).summary.float()
 
     return measure(summarise, training, [source for source in tested if len(source) <= longest])
+
+
+def _training_sentences(split: Split, longest: int) -> Sentences:
+    """Drawn evenly by length, or the probe itself would be worse at the rare long sentences."""
+    sizes = split.index["source"]
+    rows = np.flatnonzero(sizes <= longest)
+    if len(rows) < 2:
+        raise DoesNotApply("there are too few training sentences")
+    rarity = 1 / np.bincount(sizes)[sizes[rows]]
+    count = min(_TRAINING_SENTENCES, len(rows))
+    chosen = np.random.default_rng(0).choice(rows, count, replace=False, p=rarity / rarity.sum())
+    return [split.source_ids(row) for row in chosen]
 
 
 def measure(
     summarise: Callable[[Sentences], Tensor], training: Sentences, tested: Sentences, steps: int = _STEPS
 ) -> Probe:
     """`summarise` gives [sentences, width]. The control is the same probe on summaries of other sentences."""
-    train, test = _Tokens(training, summarise), _Tokens(tested, summarise)
+    train = _Tokens(training, summarise)
+    test = _Tokens(tested, summarise)
     longest = int(test.lengths.max())
     bin_size = math.ceil(longest / _MOST_BINS)
     bins = math.ceil(longest / bin_size)
-    cells = (test.lengths - 1) // bin_size * bins + test.positions // bin_size
+    length_bins = (test.lengths - 1) // bin_size
+    cells = length_bins * bins + test.positions // bin_size  # each token's, in the flattened map
 
     def grid(chosen: Tensor) -> list[list[int]]:
         return cells[chosen].bincount(minlength=bins * bins).view(bins, bins).tolist()
@@ -70,9 +83,10 @@ class _Tokens:
         device = self.summaries.device
         sizes = torch.tensor([len(ids) for ids in sentences], device=device)
         self.ids = torch.tensor([token for ids in sentences for token in ids], device=device)
-        self.owners = torch.repeat_interleave(sizes)
+        self.owners = torch.repeat_interleave(sizes)  # the sentence that each is in
         self.lengths = sizes[self.owners]
-        self.positions = torch.arange(len(self.ids), device=device) - (sizes.cumsum(0) - sizes)[self.owners]
+        sentence_starts = sizes.cumsum(0) - sizes
+        self.positions = torch.arange(len(self.ids), device=device) - sentence_starts[self.owners]
 
 
 class _Reader(nn.Module):
@@ -80,9 +94,11 @@ class _Reader(nn.Module):
 
     def __init__(self, summaries: Tensor, longest: int, classes: int):
         super().__init__()
-        self.centre, self.scale = summaries.mean(0), summaries.std(0) + 1e-6
+        self.centre = summaries.mean(0)
+        self.scale = summaries.std(0) + 1e-6
         self.features = nn.Linear(summaries.shape[1], _HIDDEN)
-        self.from_start, self.from_end = nn.Embedding(longest, 2 * _HIDDEN), nn.Embedding(longest, 2 * _HIDDEN)
+        self.from_start = nn.Embedding(longest, 2 * _HIDDEN)
+        self.from_end = nn.Embedding(longest, 2 * _HIDDEN)
         for table in (self.from_start, self.from_end):
             nn.init.normal_(table.weight, std=0.3)
         self.name = nn.Sequential(
@@ -91,10 +107,11 @@ class _Reader(nn.Module):
 
     def forward(self, tokens: _Tokens, chosen: Tensor) -> Tensor:
         """[chosen] -> logits, [chosen, classes]."""
-        summary, position = tokens.summaries[tokens.owners[chosen]], tokens.positions[chosen]
+        summary = (tokens.summaries[tokens.owners[chosen]] - self.centre) / self.scale
+        position = tokens.positions[chosen]
         place = self.from_start(position) + self.from_end(tokens.lengths[chosen] - 1 - position)
         gain, shift = place.chunk(2, -1)
-        return self.name(self.features((summary - self.centre) / self.scale) * gain + shift)
+        return self.name(self.features(summary) * gain + shift)
 
 
 def _fit_and_test(train: _Tokens, test: _Tokens, steps: int) -> Tensor:
@@ -112,4 +129,5 @@ def _fit_and_test(train: _Tokens, test: _Tokens, steps: int) -> Tensor:
         schedule.step()
     with torch.no_grad():
         chunks = torch.arange(len(test.ids), device=labels.device).split(_BATCH)
-        return known[torch.cat([reader(test, chunk).argmax(-1) for chunk in chunks])] == test.ids
+        guesses = torch.cat([reader(test, chunk).argmax(-1) for chunk in chunks])
+    return known[guesses] == test.ids

@@ -1,53 +1,88 @@
-"""Checkpoints: safetensors, so that loading one runs no code, with a checksum and one spare."""
+"""A run's checkpoints: Lightning's own, but stored as safetensors so that loading one runs no code.
+
+Each has a checksum, and the one before it is kept as a spare.
+"""
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import lightning
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from onevector.errors import OnevectorError, describe
 from onevector.runtime.progress import log
-from onevector.storage.files import DamagedFile, check_format, write_bytes
-from onevector.storage.model_folder import WEIGHTS
-from onevector.training.module import TranslationModule, rate_factor
-from onevector.training.saving import description, snapshot
+from onevector.storage import formats
+from onevector.storage.files import DamagedFile, write_files
+from onevector.training.history import History, TrainState
+from onevector.training.saving import DESCRIPTION, snapshot
 
-FORMAT = 2
 LAST = "checkpoints/last.safetensors"
 PREVIOUS = "checkpoints/previous.safetensors"
-
-
-@dataclass
-class TrainState:
-    """How far training has come."""
-
-    step: int = 0
-    seconds: float = 0.0
-    best_step: int = 0
-    best_loss: float | None = None
-    # Since the last row of the history: summed loss and tokens, and if there is an auxiliary loss, its sum and count.
-    unlogged: list[float] = field(default_factory=lambda: [0.0, 0.0])
-    history: list[dict[str, float]] = field(default_factory=list)
-    scaler: dict[str, float] = field(default_factory=dict)  # of the loss, under 16-mixed
+_KEPT_BESIDE = (DESCRIPTION, "hyper_parameters", "hparams_name")  # the MODEL_DIR has these in its own files
 
 
 @dataclass
 class Checkpoint:
-    state: TrainState = field(default_factory=TrainState)
-    weights: dict[str, Tensor] = field(default_factory=dict)
-    best: dict[str, Tensor] = field(default_factory=dict)  # the weights at state.best_step
-    optimizer: dict[str, Tensor] = field(default_factory=dict)  # keyed "parameter number.name"
+    content: dict[str, Any]  # as Lightning has it
+
+    @property
+    def state(self) -> TrainState:
+        return TrainState(**self.content["callbacks"][History.__name__]["state"])
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return {name.removeprefix("model."): tensor for name, tensor in self.content["state_dict"].items()}
+
+    @property
+    def optimizer(self) -> dict[int, dict[str, Tensor]]:
+        """Its state for each parameter."""
+        return self.content["optimizer_states"][0]["state"]
 
 
-_GROUPS = ("weights", "best", "optimizer")
+def _as_record(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """What JSON can hold. Its tensors are moved to `tensors`, and the record names them."""
+    match value:
+        case Tensor():
+            name = str(len(tensors))
+            tensors[name] = value
+            return {"tensor": name}
+        case dict():  # as pairs, since its keys may be numbers
+            return {"dict": [[_as_record(key, tensors), _as_record(item, tensors)] for key, item in value.items()]}
+        case tuple():
+            return {"tuple": [_as_record(item, tensors) for item in value]}
+        case list():
+            return [_as_record(item, tensors) for item in value]
+        case np.generic():
+            return value.item()
+        case os.PathLike():
+            return os.fspath(value)
+        case str() | int() | float() | None:
+            return value
+    raise OnevectorError(
+        f"A callback's state holds a {type(value).__name__}, which a checkpoint cannot store. Let its state_dict "
+        "return only tensors, numbers, text, lists and dicts."
+    )
+
+
+def _from_record(record: Any, tensors: dict[str, Tensor]) -> Any:
+    match record:
+        case {"tensor": name}:
+            return tensors[name]
+        case {"dict": pairs}:
+            return {_from_record(key, tensors): _from_record(item, tensors) for key, item in pairs}
+        case {"tuple": items}:
+            return tuple(_from_record(item, tensors) for item in items)
+        case list():
+            return [_from_record(item, tensors) for item in record]
+    return record
 
 
 def _checksum(tensors: dict[str, Tensor], record: str) -> str:
@@ -58,34 +93,36 @@ def _checksum(tensors: dict[str, Tensor], record: str) -> str:
     return checksum.hexdigest()
 
 
-def save(checkpoint: Checkpoint, folder: Path) -> None:
-    tensors = {f"{group}.{name}": tensor for group in _GROUPS for name, tensor in getattr(checkpoint, group).items()}
-    record = json.dumps(asdict(checkpoint.state))
-    metadata = {"format": str(FORMAT), "record": record, "checksum": _checksum(tensors, record)}
-    write_bytes(folder / LAST, safetensors.torch.save(tensors, metadata), keep_as=folder / PREVIOUS)
+def save(content: dict[str, Any], model_dir: Path) -> None:
+    tensors: dict[str, Tensor] = {}
+    record = json.dumps(_as_record({key: content[key] for key in content if key not in _KEPT_BESIDE}, tensors))
+    tensors = snapshot(tensors)
+    metadata = {"format": str(formats.CHECKPOINT.version), "record": record, "checksum": _checksum(tensors, record)}
+    last = model_dir / LAST
+    spare = {last: model_dir / PREVIOUS} if last.exists() else {}
+    write_files({last: safetensors.torch.save(tensors, metadata)}, move_first=spare)
 
 
 def load(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            check_format(path, int(metadata["format"]), FORMAT)
+            version = int(metadata["format"])
+            formats.CHECKPOINT.check(version, path)
             tensors = snapshot({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
         if _checksum(tensors, metadata["record"]) != metadata["checksum"]:
             raise ValueError("wrong checksum")
     except (OSError, safetensors.SafetensorError, KeyError, ValueError) as error:
         raise DamagedFile(f"The checkpoint {path} is damaged ({describe(error)}).") from error
-    checkpoint = Checkpoint(TrainState(**json.loads(metadata["record"])))
-    for key, tensor in tensors.items():
-        group, _, name = key.partition(".")
-        getattr(checkpoint, group)[name] = tensor
-    return checkpoint
+    stored = {"record": _from_record(json.loads(metadata["record"]), tensors), "tensors": tensors}
+    formats.CHECKPOINT.upgrade(stored, version, path)
+    return Checkpoint(stored["record"])
 
 
-def newest_file(folder: Path) -> Path | None:
+def newest_file(model_dir: Path) -> Path | None:
     """The newest whole checkpoint, or None if training has yet to save one."""
     damage: list[str] = []
-    for path in filter(Path.exists, (folder / LAST, folder / PREVIOUS)):
+    for path in filter(Path.exists, (model_dir / LAST, model_dir / PREVIOUS)):
         try:
             step = load(path).state.step
         except DamagedFile as error:
@@ -93,51 +130,26 @@ def newest_file(folder: Path) -> Path | None:
             continue
         if damage:
             log.warning(f"{damage[0]} Going back to {path}, at step {step}.")
-            (folder / LAST).unlink(missing_ok=True)  # else the next save would keep it as the spare
+            (model_dir / LAST).unlink(missing_ok=True)  # else the next save would keep it as the spare
         return path
     if damage:
         raise OnevectorError(
-            f"{' '.join(damage)} There is no earlier one. Delete {folder} to train this model from the start."
+            f"{' '.join(damage)} There is no earlier one. Delete {model_dir} to train this model from the start."
         )
     return None
 
 
-class SafetensorsIO(CheckpointIO):
-    """Keeps what Lightning's checkpoint has that does not follow from the step and the config."""
+class SafetensorsIO(TorchCheckpointIO):
+    """Any other checkpoint, such as one that a callback of the user's saves, is left to Lightning."""
 
-    def __init__(self, module: TranslationModule, folder: Path):
-        self.module, self.folder = module, folder
+    def __init__(self, model_dir: Path):
+        self.model_dir = model_dir
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        state, best = checkpoint["history"]
-        state.scaler, moments = checkpoint.get("MixedPrecision", {}), checkpoint["optimizer_states"][0]["state"]
-        weights = {name.removeprefix("model."): tensor for name, tensor in checkpoint["state_dict"].items()}
-        optimizer = {f"{number}.{name}": value for number in moments for name, value in moments[number].items()}
-        save(Checkpoint(state, snapshot(weights), best, snapshot(optimizer)), self.folder)
-        if state.best_step == state.step:
-            write_bytes(self.folder / WEIGHTS, safetensors.torch.save(best))
+        if Path(path) == self.model_dir / LAST:
+            save(checkpoint, self.model_dir)
+        else:
+            super().save_checkpoint(checkpoint, path, storage_options)
 
-    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: Any = None) -> dict[str, Any]:
-        saved, optimizer = load(Path(path)), self.module.configure_optimizers()["optimizer"].state_dict()
-        for key, tensor in saved.optimizer.items():
-            number, name = key.split(".")
-            optimizer["state"].setdefault(int(number), {})[name] = tensor
-        step = saved.state.step
-        for group in optimizer["param_groups"]:
-            group["lr"] = group["initial_lr"] * rate_factor(self.module.config, step)
-        # Only the count of steps is restored, so a new epoch begins. The data makes that one shorter.
-        loop = self.module.trainer.fit_loop.state_dict()
-        loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]["total"]["completed"] = step
-        return {
-            "pytorch-lightning_version": lightning.__version__,
-            "state_dict": {f"model.{name}": tensor for name, tensor in saved.weights.items()},
-            "optimizer_states": [optimizer],
-            "lr_schedulers": [{"last_epoch": step, "lr_lambdas": []}],
-            "loops": {"fit_loop": loop},
-            "callbacks": {},
-            "history": (saved.state, saved.best),
-            "onevector": description(self.module),
-        } | ({"MixedPrecision": saved.state.scaler} if saved.state.scaler else {})
-
-    def remove_checkpoint(self, path: Any) -> None:
-        """Saving moves the last one aside, as the spare."""
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return load(Path(path)).content

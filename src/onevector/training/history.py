@@ -1,110 +1,157 @@
-"""What onevector's own Trainer adds to Lightning's."""
+"""The mean losses and the best weights. Both go into the checkpoint, so that a resumed run has the same ones."""
 
 import math
 import time
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 
 from onevector.errors import OnevectorError
 from onevector.runtime.progress import ProgressCallback
-from onevector.runtime.seeding import seeded
-from onevector.training.checkpoints import TrainState
-from onevector.training.cuda_graphs import checked_graphs
-from onevector.training.module import rate_factor
+from onevector.storage.recipe import Settings
+from onevector.training.optimizers import rate_factor
 from onevector.training.saving import snapshot
 
-LOG_EVERY = 25  # steps
+LOG_EVERY = 25  # steps. Reading a loss back makes Python wait for the GPU, so it is not done at each.
+# Guessing evenly costs log(vocabulary) for each token, so several times that is no rough patch.
+_DIVERGED = 5
+
+Row = dict[str, float]  # a `step`, and what was measured there
+
+
+class Sums(NamedTuple):
+    """Since the last row of the history."""
+
+    loss: float = 0.0
+    tokens: float = 0.0
+    auxiliary_loss: float = 0.0
+    auxiliary_steps: float = 0.0
+
+
+@dataclass
+class TrainState:
+    """How far training had come at the last checkpoint."""
+
+    step: int = 0
+    seconds: float = 0.0
+    best_step: int = 0
+    best_loss: float | None = None
+    unlogged: list[float] = field(default_factory=lambda: list(Sums()))
+    history: list[Row] = field(default_factory=list)
 
 
 def is_log_step(trainer: Trainer) -> bool:
     return trainer.global_step % LOG_EVERY == 0 or trainer.global_step == trainer.max_steps
 
 
-class History(Callback):
-    """The mean losses and the best weights. Both go into the checkpoint, so that a resumed run has the same ones."""
+def log_rows(logger: Logger, rows: list[Row]) -> None:
+    for row in rows:
+        logger.log_metrics({key: value for key, value in row.items() if key != "step"}, int(row["step"]))
 
-    def __init__(self, folder: Path, progress: ProgressCallback):
-        self.folder, self.progress, self.note = folder, progress, ""
-        self.state, self.best, self.loggers = TrainState(), dict[str, torch.Tensor](), list[Logger]()
+
+class History(Callback):
+    def __init__(self, model_dir: Path, settings: Settings, progress: ProgressCallback):
+        self.model_dir = model_dir
+        self.settings = settings
+        self.progress = progress
+        self.note = ""  # beside the progress bar
+        self.state = TrainState()
+        self.best_weights: dict[str, torch.Tensor] = {}
+        self.loggers: list[Logger] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": asdict(self.state), "best": self.best_weights}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.state = TrainState(**state_dict["state"])
+        self.best_weights = state_dict["best"]
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        # The summed loss and its tokens, and the summed auxiliary loss and its count. They stay on the device.
-        unlogged = [*(self.state.unlogged if trainer.is_global_zero else []), 0, 0, 0, 0][:4]
+        # The sums stay on the device. Each device has its share, and after a resume the first has all that is stored.
+        unlogged = self.state.unlogged if trainer.is_global_zero else Sums()
         dtype = torch.float32 if module.device.type == "mps" else torch.float64
-        self.sums, self.saved_at = torch.tensor(unlogged, dtype=dtype, device=module.device), time.monotonic()
-        if trainer.is_global_zero:  # the logs are written anew, so that they hold no step twice
-            logs = self.folder / "logs"
-            for file in [*logs.glob("metrics.csv"), *logs.glob("events.out.tfevents*")]:
-                file.unlink()
-            self.loggers = [CSVLogger(logs, "", ""), TensorBoardLogger(logs, "", "", default_hp_metric=False)]
-        self._log(*self.state.history)
+        self.sums = torch.tensor(unlogged, dtype=dtype, device=module.device)
+        self.timed_until = time.monotonic()
+        if trainer.is_global_zero:
+            self._open_logs()
+
+    def _open_logs(self) -> None:
+        """They are written anew, so that they hold no step twice."""
+        logs = self.model_dir / "logs"
+        for file in [*logs.glob("metrics.csv"), *logs.glob("events.out.tfevents*")]:
+            file.unlink()
+        self.loggers = [CSVLogger(logs, "", ""), TensorBoardLogger(logs, "", "", default_hp_metric=False)]
+        for logger in self.loggers:
+            logger.log_hyperparams(self.settings)
+            log_rows(logger, self.state.history)
+
+    def close_logs(self) -> None:
+        for logger in self.loggers:
+            logger.finalize("success")
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, _: int) -> None:
-        amounts = [outputs["summed"], len(batch.labels), *([outputs["auxiliary"], 1] if "auxiliary" in outputs else [])]
-        for total, amount in zip(self.sums, amounts, strict=False):
-            total.add_(amount)
+        loss, tokens, auxiliary_loss, auxiliary_steps = self.sums
+        loss.add_(outputs["summed"])
+        tokens.add_(len(batch.labels))
+        if "auxiliary" in outputs:
+            auxiliary_loss.add_(outputs["auxiliary"])
+            auxiliary_steps.add_(1)
         if is_log_step(trainer):
-            loss, tokens, auxiliary, count = trainer.strategy.reduce(self.sums.clone(), reduce_op="sum").tolist()
-            self.sums.zero_()
-            rate = module.config.learning_rate * rate_factor(module.config, trainer.global_step - 1)
-            row = {"step": trainer.global_step, "train_loss": loss / tokens, "learning_rate": rate}
-            self.state.history.append(row | ({"auxiliary_loss": auxiliary / count} if count else {}))
-            self._log(self.state.history[-1])
-            self._stop_if_diverged(module, loss / tokens + 0 * auxiliary)  # which may be NaN
-            self.note = f"loss {loss / tokens:.2f}"
+            self._add_training_row(trainer, module)
         self.progress(trainer.global_step, trainer.max_steps, self.note)
 
+    def _on_all_devices(self, trainer: Trainer) -> Sums:
+        return Sums(*trainer.strategy.reduce(self.sums.clone(), reduce_op="sum").tolist())
+
+    def _add_training_row(self, trainer: Trainer, module: Any) -> None:
+        sums = self._on_all_devices(trainer)
+        self.sums.zero_()
+        loss = sums.loss / sums.tokens
+        rate = module.config.learning_rate * rate_factor(module.config, trainer.global_step - 1)
+        row = {"step": trainer.global_step, "train_loss": loss, "learning_rate": rate}
+        if sums.auxiliary_steps:
+            row["auxiliary_loss"] = sums.auxiliary_loss / sums.auxiliary_steps
+        self._add(row)
+        self._stop_if_diverged(module, loss if math.isfinite(sums.auxiliary_loss) else math.nan)
+        self.note = f"loss {loss:.2f}"
+
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        state, loss = self.state, trainer.callback_metrics["val_loss"].item()
-        state.history.append({"step": trainer.global_step, "validation_loss": loss})
-        self._log(state.history[-1])
+        loss = trainer.callback_metrics["val_loss"].item()
+        self._add({"step": trainer.global_step, "validation_loss": loss})
         for logger in self.loggers:
             logger.save()
         self._stop_if_diverged(module, loss)
-        if state.best_loss is None or loss < state.best_loss:
-            state.best_loss, state.best_step, self.best = loss, trainer.global_step, snapshot(module.model.state_dict())
+        if self.state.best_loss is None or loss < self.state.best_loss:
+            self.state.best_loss = loss
+            self.state.best_step = trainer.global_step
+            self.best_weights = snapshot(module.model.state_dict())
 
-    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
-        state, unlogged = self.state, trainer.strategy.reduce(self.sums.clone(), reduce_op="sum").tolist()
-        self._stop_if_diverged(module, unlogged[0] / max(1, unlogged[1]))
-        state.step, state.unlogged = trainer.global_step, unlogged
-        state.seconds, self.saved_at = state.seconds + time.monotonic() - self.saved_at, time.monotonic()
-        checkpoint["history"] = state, self.best
+    def before_checkpoint(self, trainer: Trainer, module: Any) -> None:
+        """Bring the state up to this step. A diverged model must not replace a good checkpoint."""
+        sums = self._on_all_devices(trainer)
+        self._stop_if_diverged(module, sums.loss / max(1, sums.tokens))
+        now = time.monotonic()
+        self.state.step = trainer.global_step
+        self.state.unlogged = list(sums)
+        self.state.seconds += now - self.timed_until
+        self.timed_until = now
 
-    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
-        self.state, self.best = checkpoint["history"]
-
-    def _log(self, *rows: dict[str, float]) -> None:
-        for row in rows:
-            for logger in self.loggers:
-                logger.log_metrics({key: value for key, value in row.items() if key != "step"}, int(row["step"]))
+    def _add(self, row: Row) -> None:
+        self.state.history.append(row)
+        for logger in self.loggers:
+            log_rows(logger, [row])
 
     def _stop_if_diverged(self, module: Any, loss: float) -> None:
-        # Guessing evenly costs log(vocabulary), so several times that is no rough patch.
-        ceiling = 5 * math.log(len(module.model.output_bias))
-        if not loss < ceiling or not torch.stack([p.isfinite().all() for p in module.parameters()]).all():
-            kept = f"The checkpoint of step {self.state.step} is kept. " if self.state.step else ""
-            raise OnevectorError(
-                f"Training of {self.folder} diverged by step {module.global_step} (loss {loss:.3g}). {kept}"
-                f"Lower train.learning_rate (now {module.config.learning_rate:g}) or raise "
-                "train.warmup_steps, and run again with --overwrite or a new --out."
-            )
-
-
-class LastCheckpoint(ModelCheckpoint):
-    def on_train_batch_end(self, trainer: Trainer, *arguments: Any) -> None:
-        # Not just before a validation, which a resume would skip. And devices must wait for each other to agree.
-        if not trainer.is_last_batch and (trainer.world_size == 1 or is_log_step(trainer)):
-            super().on_train_batch_end(trainer, *arguments)
-
-
-class CudaGraphs(Callback):
-    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, _: int) -> None:
-        if trainer.fit_loop.total_batch_idx == 0:
-            with trainer.precision_plugin.forward_context(), seeded(0, module.device):
-                module.graphs = checked_graphs(module.model, module.config, batch)
+        is_sane = loss < _DIVERGED * math.log(len(module.model.output_bias))  # which NaN is not
+        if is_sane and torch.stack([weight.isfinite().all() for weight in module.parameters()]).all():
+            return
+        kept = f"The checkpoint of step {self.state.step} is kept. " if self.state.step else ""
+        raise OnevectorError(
+            f"Training of {self.model_dir} diverged by step {module.global_step} (loss {loss:.3g}). {kept}"
+            f"Lower train.learning_rate (now {module.config.learning_rate:g}) or raise "
+            "train.warmup_steps, and run again with --overwrite or a new --out."
+        )

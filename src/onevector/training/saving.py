@@ -1,60 +1,129 @@
-"""What a module needs beside its weights: in one of Lightning's checkpoints, and in a MODEL_DIR."""
+"""What a model needs beside its weights: in a MODEL_DIR, and in a checkpoint of a user's own Trainer."""
 
 import os
 import pickle
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import fsspec
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from onevector.config.schema import ModelConfig
 from onevector.data.batches import SourceSentences
 from onevector.data.tokenizer import END, Tokenizer
 from onevector.errors import OnevectorError
-from onevector.migrations import records
 from onevector.model.base import TranslationModel
 from onevector.parts.build import build_model
-from onevector.runtime.devices import device_name
-from onevector.storage import files, model_folder
-from onevector.storage.model_folder import METADATA, WEIGHTS, ModelMetadata, TrainSummary
+from onevector.storage import files, formats
+from onevector.storage.model_folder import METADATA, WEIGHTS, Code, ModelMetadata, TrainSummary, foreign_file
 
-if TYPE_CHECKING:
-    from onevector.training.module import TranslationModule
-
+DESCRIPTION = "onevector"  # our key in one of Lightning's checkpoints
 _NAME_IT = "Name your own part in the config, as in models.mine.attention=mine.py:Mine, and build the model from that."
 
 
-def _module_types(model: TranslationModel) -> dict[str, str]:
+def snapshot(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copies on the CPU that share no storage, as safetensors needs."""
+    return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+
+
+@dataclass
+class ModelBundle:
+    """A model, with all that it takes to open it again."""
+
+    model: TranslationModel
+    metadata: ModelMetadata
+    tokenizer: Tokenizer
+    code: Code
+
+    def description(self, steps: int) -> dict[str, Any]:
+        """For a checkpoint. `described_in` reads it."""
+        return {
+            "metadata": self.metadata.as_stored(),
+            "steps": steps,
+            "vocabularies": list(self.tokenizer.files().values()),
+            "modules": _structure(self.model),
+        }
+
+    def weights_digest(self) -> str:
+        return files.content_digest(safetensors.torch.save(snapshot(self.model.state_dict())))
+
+    def save(self, folder: Path, device: str, steps: int) -> None:
+        """A whole MODEL_DIR with the present weights, in place of what is there."""
+        with files.replacing_folder(folder) as new:
+            self.metadata.lay_out(new, self.tokenizer.files(), self.code)
+            self.finish(new, snapshot(self.model.state_dict()), device=device, best_step=steps)
+
+    def finish(self, folder: Path, weights: dict[str, Tensor], **facts: Any) -> None:
+        """Write these weights, and mark the folder as a finished model. `facts` are those of a TrainSummary."""
+        files.write_bytes(folder / WEIGHTS, safetensors.torch.save(weights))
+        digests = {name: files.file_digest(folder / name) for name in [WEIGHTS, *self.tokenizer.files()]}
+        parameters = sum(weight.numel() for weight in self.model.parameters())
+        outcome = TrainSummary(files=digests, parameters=parameters, **facts)
+        self.metadata.model_copy(update={"outcome": outcome}).write(folder)
+
+    def refuse_if_changed_by_hand(self, config: ModelConfig) -> None:
+        """A MODEL_DIR holds a config and weights, so a change that the config does not describe would be lost."""
+        rebuilt = build_model(config, self.code, *self.tokenizer.sizes)
+        described = _structure(rebuilt)
+        change = _first_difference(dict.fromkeys(described, "missing") | _structure(self.model), described)
+        if change is None and not _gives_the_same_outputs(self.model, rebuilt):
+            change = "its outputs differ from those of the model that its config describes"
+        if change:
+            raise OnevectorError(f"This model was changed by hand, and would not load as it is: {change}. {_NAME_IT}")
+
+
+def refuse_to_replace(folder: Path, overwrite: bool, own_weights: set[str]) -> None:
+    """Unless `save` wrote all that is there. Without `overwrite`, the weights' digest must be in `own_weights` too."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    is_of_a_run = any((folder / name).exists() for name in ("checkpoints", "logs", "translations"))
+    if not (folder / METADATA).is_file() or is_of_a_run or foreign_file(folder):
+        raise OnevectorError(f"{folder} holds other files, which would be written over. Choose a new folder.")
+    is_own = (folder / WEIGHTS).is_file() and files.file_digest(folder / WEIGHTS) in own_weights
+    if not (overwrite or is_own):
+        raise OnevectorError(
+            f"{folder} holds another model. Choose a new folder, or pass overwrite=True to replace it."
+        )
+
+
+def _structure(model: TranslationModel) -> dict[str, str]:
     """The class of each module, and the shape of each tensor."""
-    types = {name or "the model": type(module).__qualname__ for name, module in model.named_modules()}
-    return types | {name: str(list(tensor.shape)) for name, tensor in model.state_dict().items()}
+    classes = {name or "the model": type(module).__qualname__ for name, module in model.named_modules()}
+    return classes | {name: str(list(tensor.shape)) for name, tensor in model.state_dict().items()}
 
 
 def _first_difference(found: dict[str, str], described: dict[str, str]) -> str | None:
-    name = next((name for name in found if found[name] != described.get(name)), None)
-    return name and f"{name} is {found[name]}, where the config gives {described.get(name, 'none')}"
+    for name, value in found.items():
+        if value != described.get(name):
+            return f"{name} is {value}, where the config gives {described.get(name, 'none')}"
+    return None
 
 
-def description(module: "TranslationModule") -> dict[str, Any]:
-    return {
-        "metadata": module.metadata.model_dump(mode="json"),
-        "steps": module.global_step,
-        "vocabularies": list(module.tokenizer.files().values()),
-        "modules": _module_types(module.model),
-    }
+@torch.no_grad()
+def _gives_the_same_outputs(model: TranslationModel, rebuilt: TranslationModel) -> bool:
+    rebuilt.to(model.output_bias).load_state_dict(model.state_dict())
+    ids = (torch.arange(40, device=model.device) % 2 + END)[None]
+    modes = {module: module.training for module in model.modules()}
+    ours, theirs = (each.eval()(ids, ids, SourceSentences(["A sentence."])) for each in (model, rebuilt))
+    for module, training in modes.items():
+        module.training = training
+    return torch.allclose(ours, theirs, atol=1e-3, equal_nan=True)
 
 
-def restore(module: "TranslationModule", checkpoint: dict[str, Any]) -> None:
-    stored = checkpoint["onevector"]
-    files.check_format(Path("The checkpoint"), stored["metadata"]["format"], model_folder.FORMAT)
-    if swapped := _first_difference(stored.get("modules", {}), _module_types(module.model)):
-        raise OnevectorError(f"The checkpoint does not fit this model: {swapped}. {_NAME_IT}")
-    module.metadata, module.loaded_steps = ModelMetadata(**records.model(stored["metadata"])), stored["steps"]
-    module.tokenizer = Tokenizer.from_bytes(module.metadata.tokenizer, stored["vocabularies"])
-    records.lightning_checkpoint(checkpoint)
+def described_in(checkpoint: dict[str, Any], model: TranslationModel) -> tuple[ModelMetadata, Tokenizer, int]:
+    """What `description` stored, with the number of steps last. The checkpoint must fit this model."""
+    stored = checkpoint[DESCRIPTION]
+    version, name = stored["metadata"]["format"], Path("The checkpoint")
+    formats.OWN_TRAINER_CHECKPOINT.upgrade(checkpoint, version, name)
+    formats.MODEL.upgrade(stored["metadata"], version, name)
+    if change := _first_difference(stored.get("modules", {}), _structure(model)):
+        raise OnevectorError(f"The checkpoint does not fit this model: {change}. {_NAME_IT}")
+    metadata = ModelMetadata(**stored["metadata"] | {"format": formats.MODEL.version})
+    return metadata, Tokenizer.from_bytes(metadata.tokenizer, stored["vocabularies"]), stored["steps"]
 
 
 def settings_in(checkpoint: Any) -> dict[str, Any]:
@@ -70,48 +139,3 @@ def settings_in(checkpoint: Any) -> dict[str, Any]:
             ) from error
         finally:
             file.seek(0)
-
-
-def snapshot(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """Copies on the CPU that share no storage, as safetensors needs."""
-    return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-
-
-def save(module: "TranslationModule", folder: Path) -> None:
-    present = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    is_earlier_save = METADATA in present and not present & {"checkpoints", "logs", "translations"}
-    if folder.is_file() or (present and (model_folder.foreign_file(folder) or not is_earlier_save)):
-        raise OnevectorError(f"{folder} holds other files, which would be written over. Choose a new folder.")
-    if swapped := _changed_by_hand(module):
-        raise OnevectorError(f"This model was changed by hand, and would not load as it is: {swapped}. {_NAME_IT}")
-    if module.global_rank == 0:
-        with files.replacing_folder(folder) as new:
-            module.metadata.lay_out(new, module.tokenizer.files(), module.code)
-            facts = {"device": device_name(module.device), "best_step": module.global_step or module.loaded_steps}
-            finish(module, new, snapshot(module.model.state_dict()), facts)
-
-
-@torch.no_grad()
-def _changed_by_hand(module: "TranslationModule") -> str | None:
-    """A MODEL_DIR holds a config and weights, so a change that the config does not describe would be lost."""
-    model = module.model
-    rebuilt = build_model(ModelConfig(**module.hparams["model"]), module.code, *module.tokenizer.sizes)
-    ours, described = _module_types(model), _module_types(rebuilt)
-    if swapped := _first_difference(dict.fromkeys(described, "missing") | ours, described):
-        return swapped
-    rebuilt.to(model.output_bias).load_state_dict(model.state_dict())
-    ids = (torch.arange(40, device=module.device) % 2 + END)[None]
-    modes = {part: part.training for part in model.modules()}
-    outputs = [each.eval()(ids, ids, SourceSentences(["A sentence."])) for each in (model, rebuilt)]
-    is_same = torch.allclose(outputs[0], outputs[1], atol=1e-3, equal_nan=True)
-    for part, training in modes.items():
-        part.training = training
-    return None if is_same else "its outputs differ from those of the model that its config describes"
-
-
-def finish(module: "TranslationModule", folder: Path, weights: dict[str, torch.Tensor], facts: dict[str, Any]) -> None:
-    """Write the weights, and mark the folder as a finished model."""
-    files.write_bytes(folder / WEIGHTS, safetensors.torch.save(weights))
-    digests = {name: files.file_digest(folder / name) for name in [WEIGHTS, *module.tokenizer.files()]}
-    summary = TrainSummary(files=digests, parameters=sum(p.numel() for p in module.parameters()), **facts)
-    module.metadata.model_copy(update={"outcome": summary}).write(folder)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing, nullcontext
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,48 +10,74 @@ import torch
 from onevector.data.batches import SourceSentences
 from onevector.data.prepared import PreparedCorpus
 from onevector.errors import OnevectorError
-from onevector.model.seq2seq import Seq2Seq
+from onevector.model.base import TranslationModel
 from onevector.parts.pretrained import Pretrained
 from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.files import locked
 
 _CHUNK = 64  # sentences that are encoded at once, and so the most work that a stop can lose
+_STORE_FORMAT = 1
+
+
+class VectorStore:
+    """A frozen encoder's vector for each sentence, kept beside the prepared data."""
+
+    def __init__(self, encoder: Pretrained, folder: Path, device: torch.device):
+        self.encoder = encoder
+        self.device = device
+        self.path = folder / f"vectors-{_STORE_FORMAT}-{encoder.identity}.sqlite"
+
+    def vectors(self, sentences: list[str]) -> np.ndarray:
+        """[sentences, vector_size]. Those that it lacks are computed and kept."""
+        try:
+            with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
+                stored = self._looked_up(database, sentences)
+        except sqlite3.Error as error:
+            remedy = "If it is damaged, delete it. Otherwise free some space, or set data.cache."
+            raise OnevectorError(f"Cannot keep vectors in {self.path}: {error}. {remedy}") from error
+        return np.stack([np.frombuffer(stored[sentence], "<f4") for sentence in sentences])
+
+    def _looked_up(self, database: sqlite3.Connection, sentences: list[str]) -> dict[str, bytes]:
+        database.execute("CREATE TABLE IF NOT EXISTS vectors (sentence TEXT PRIMARY KEY, vector BLOB)")
+        query = "SELECT sentence, vector FROM vectors WHERE sentence = ?"
+        stored = dict(row for sentence in sentences for row in database.execute(query, [sentence]))
+        if missing := [sentence for sentence in dict.fromkeys(sentences) if sentence not in stored]:
+            vectors = self.encoder.vectors(missing, self.device).numpy().astype("<f4")
+            new = dict(zip(missing, map(bytes, vectors), strict=True))
+            database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", new.items())
+            stored |= new
+        return stored
 
 
 class SourceText:
-    def __init__(self, model: Seq2Seq, prepared: PreparedCorpus, split: str, device: torch.device):
-        self.sentences, self.sizes = prepared.source_reader(split), prepared.split(split).index["source"]
-        self.split, self.encoder, self.device, self.store = split, model.encoder, device, None
+    """Gives the sentences at some rows of a split."""
+
+    def __init__(self, model: TranslationModel, corpus: PreparedCorpus, split: str, device: torch.device):
+        assert model.encoder
+        self.encoder = model.encoder
+        self.split = split
+        self.sentences_at = corpus.source_reader(split)
+        self.source_sizes = corpus.split(split).index["source"]
+        self.store = None
         # Attention needs the state of every token, and those are too large to keep.
         if isinstance(model.encoder, Pretrained) and not model.encoder.tuned and not model.memory:
-            self.store = prepared.folder / f"vectors-1-{model.encoder.identity}.sqlite"  # 1 is its format
+            self.store = VectorStore(model.encoder, corpus.folder, device)
 
     def __call__(self, rows: np.ndarray) -> SourceSentences:
-        sentences = self.sentences(rows)
-        try:
-            return SourceSentences(sentences, self.store and self._vectors(sentences))
-        except sqlite3.Error as error:
-            remedy = "If it is damaged, delete it. Otherwise free some space, or set data.cache."
-            raise OnevectorError(f"Cannot keep vectors in {self.store}: {error}. {remedy}") from error
-
-    def _vectors(self, sentences: list[str]) -> np.ndarray:
-        assert isinstance(self.encoder, Pretrained)
-        with closing(sqlite3.connect(str(self.store), timeout=600)) as store, store:
-            store.execute("CREATE TABLE IF NOT EXISTS vectors (sentence TEXT PRIMARY KEY, vector BLOB)")
-            find = "SELECT vector FROM vectors WHERE sentence = ?"
-            if new := [own for own in dict.fromkeys(sentences) if not store.execute(find, [own]).fetchone()]:
-                vectors = map(bytes, self.encoder.vectors(new, self.device).numpy().astype("<f4"))
-                store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(new, vectors, strict=True))
-            return np.stack([np.frombuffer(store.execute(find, [own]).fetchone()[0], "<f4") for own in sentences])
+        sentences = self.sentences_at(rows)
+        return SourceSentences(sentences, self.store.vectors(sentences) if self.store else None)
 
     def read_ahead(self, rows: np.ndarray, progress: ProgressCallback) -> None:
-        rows, cut = rows[np.argsort(self.sizes[rows], kind="stable")], 0
-        tokens = np.cumsum(self.sizes[rows], dtype=int).tolist()
+        """Fill the store, and warn of sentences that the encoder reads only in part."""
+        rows = rows[np.argsort(self.source_sizes[rows], kind="stable")]
+        tokens_so_far = np.cumsum(self.source_sizes[rows], dtype=int).tolist()
+        cut = 0
         # Other seeds need the same vectors, so they wait for these.
-        with locked(self.store.with_suffix(""), wait=True) if self.store else nullcontext():
+        with locked(self.store.path.with_suffix(""), wait=True) if self.store else nullcontext():
             for start in range(0, len(rows), _CHUNK):
-                cut += sum(self.encoder.is_cut(self(rows[start : start + _CHUNK]).sentences))
-                progress(tokens[start], tokens[-1], f"reading sentences: {start:,} of {len(rows):,}")
+                sentences = self(rows[start : start + _CHUNK]).sentences
+                cut += sum(self.encoder.is_cut(sentences))
+                progress(tokens_so_far[start], tokens_so_far[-1], f"reading sentences: {start:,} of {len(rows):,}")
         if cut:
             log.warning(
                 f"{cut:,} of {len(rows):,} {self.split} sentences are past the encoder's length limit, so it reads "

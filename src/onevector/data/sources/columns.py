@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import permutations
 
+from onevector.config.overrides import as_override
 from onevector.config.schema import DataConfig
-from onevector.config.tree import as_override
 from onevector.data.checks import is_code, lengths_track
 from onevector.data.languages import fit, is_language, names_language
 from onevector.errors import OnevectorError

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from onevector.config.overrides import as_override
 from onevector.config.schema import DataConfig
-from onevector.config.tree import as_override
 from onevector.data.languages import is_language, names_language
 from onevector.data.sources.aligned import SEG_ADVICE
 from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES

@@ -17,8 +17,9 @@ from onevector.data.sources.corpus import SCRIPT_ADVICE, SPLIT_NAMES, Corpus, No
 from onevector.data.sources.files import open_files, read_part
 from onevector.errors import OnevectorError, suggest
 from onevector.runtime.progress import log
+from onevector.storage import formats
 from onevector.storage.archives import is_archive
-from onevector.storage.files import digest, read_json, write_json
+from onevector.storage.files import digest, write_json
 from onevector.storage.hub import Unreachable, ask_hub
 from onevector.storage.text import Pair
 
@@ -55,7 +56,7 @@ class _Repository:
             if not last_seen.exists():
                 raise
             log.warning(f"{str(error).partition(' (')[0]}, so it is used as it was when last seen.")
-            self.revision = read_json(last_seen, 1, "Delete it.")["revision"]
+            self.revision = formats.HUB_NOTES.read_json(last_seen, "Delete it.")["revision"]
 
     def _info(self) -> Any:
         """With a short timeout: `datasets` would retry for minutes."""
@@ -71,7 +72,7 @@ class _Repository:
         wanted = [own] if (own := self.data.hub_config) else [f"{source}-{target}", f"{target}-{source}", "default"]
         key = digest(["files", self.data.path, self.revision, wanted])
         if (kept := self.records / f"{key}.json").exists():
-            return read_json(kept, 1, "Delete it.")
+            return formats.HUB_NOTES.read_json(kept, "Delete it.")
         import datasets
 
         name, at = (info := self._info()).id, {"revision": self.revision}  # `wmt14` is now `wmt/wmt14`
