@@ -17,8 +17,6 @@ train:
   sampled_softmax: null
   validate_every: 2000
   accelerator: cuda  # on a CPU this would take weeks, so it is refused there
-  precision: 16-mixed
-  workers: 2  # both models share the card. In exclusive mode it refuses that, so set 1.
 evaluate:
   batch_size: 256
   other_tests:

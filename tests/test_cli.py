@@ -83,7 +83,7 @@ import onevector
 assert "site/onevector" in onevector.__file__
 onevector.run("demo", ["train.steps=2", "data.max_pairs=200", "evaluate.beam=1", "train.workers=2", "model.width=8"])
 from onevector.runs import published
-assert all(published.StoredRun.load(published._folder(name)) for name in published._RUNS)
+assert all(onevector.plot(name) for name in published.WITH_LINES)
 """
     subprocess.run([sys.executable, write("use.py", script)], env=os.environ | {"PYTHONPATH": "site"}, check=True)
     assert (tmp_path / "runs/demo/report.html").exists()

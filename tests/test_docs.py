@@ -81,7 +81,13 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
         ran, bundled = (loading.load(path) for path in (folder / "config.yaml", loading.find(bundled_name)))
         hardware = {"train": ENVIRONMENT_KEYS}
         paths = {
-            "data": {"path": True, "cache": True, "drop_overlap": True, "tokenizer": {"keep_latin", "byte_fallback"}},
+            "data": {
+                "path": True,
+                "cache": True,
+                "drop_overlap": True,
+                "drop_suspects": True,
+                "tokenizer": {"keep_latin", "byte_fallback"},
+            },
             "evaluate": {"other_tests": {"__all__": {"path"}}},
         }
         ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True, "report": True}

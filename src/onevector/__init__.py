@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from onevector.api import build, load, plot, run, score
+from onevector.api import build, check, export, load, plot, report, run, score
 from onevector.errors import OnevectorError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from onevector.training.module import TranslationModule
 
 __all__ = ["Attention", "Decoder", "DecoderOutput", "Encoded", "Encoder", "Memory", "MemoryOutput", "Mixer"]
-__all__ += ["OnevectorError", "TranslationModule", "build", "load", "plot", "run", "score"]
+__all__ += ["OnevectorError", "TranslationModule", "build", "check", "export", "load", "plot", "report", "run", "score"]
 
 # These need torch, which `--help`, `score` and `report` do without.
 _LAZY = {

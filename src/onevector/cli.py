@@ -16,11 +16,11 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from onevector.errors import OnevectorError, suggest
+from onevector.errors import OnevectorError
 
 if TYPE_CHECKING:
     from onevector.evaluation.results import Results
-    from onevector.runs.stages import Stage
+    from onevector.runs.request import Stage
 
 app = typer.Typer(
     help="See the encoder bottleneck: train translators with and without attention, and plot BLEU by length.",
@@ -34,22 +34,22 @@ class _Command(TyperCommand):
     """Warns of an option that is given two values, where the parser would keep the last without a word."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = [
-            arg.partition("=")[::2] if "=" in arg else (arg, after)
-            for arg, after in zip(args, [*args[1:], ""], strict=False)
-        ]
+        values: dict[str, list[str]] = {}  # by the option's name
+        for argument, following in zip(args, [*args[1:], ""], strict=False):
+            name, equals, value = argument.partition("=")
+            values.setdefault(name, []).append(value if equals else following)
         for option in self.params:
-            values = [value for name, value in given if name.startswith("--") and name in option.opts]
-            if len(set(values)) > 1 and not option.multiple and not getattr(option, "is_flag", False):
-                logging.getLogger("onevector").warning(
-                    f"{option.opts[0]} is given more than once, so {values[-1]} counts."
-                )
+            name = option.opts[0]
+            takes_one_value = name.startswith("--") and not (option.multiple or getattr(option, "is_flag", False))
+            if takes_one_value and len(set(values.get(name, []))) > 1:
+                logging.getLogger("onevector").warning(f"{name} is given more than once, so {values[name][-1]} counts.")
         return super().parse_args(ctx, args)
 
 
 command = partial(app.command, cls=_Command)
 
-TrustCode = Annotated[bool, Option("--trust-code", help="Run code that comes with a model.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run code that comes with a model or a stored run.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Buckets = Annotated[str | None, Option(help="Upper edges: 10,20,30 means 1-10, 11-20, 21-30, 31+.")]
 Short = Annotated[str | None, Option(help="The short range of retention, such as 1-20.")]
 Long = Annotated[str | None, Option(help="The long range of retention, such as 51-80 or 41+.")]
@@ -63,8 +63,9 @@ def _add_stage(stage: "Stage", summary: str) -> None:
             Argument(
                 metavar="[EXPERIMENT] [key=value]...",
                 help="A YAML file, a run's folder or a bundled name (demo, the default; echo, embeddings, encoders, "
-                "width, length, cost, multi30k, europarl-quick, europarl, europarl-reference, memory, sizes, "
-                "europarl-gpu, bahdanau2015), then overrides such as train.steps=1000.",
+                "width, length, cost, mixers, multi30k, europarl-quick, europarl, europarl-reference, europarl-mixers, "
+                "europarl-mixers-rates, memory, sizes, europarl-gpu, bahdanau2015), then overrides such as "
+                "train.steps=1000.",
             ),
         ] = None,
         out: Annotated[Path | None, Option(help="The run's folder.", show_default="runs/EXPERIMENT")] = None,
@@ -86,8 +87,10 @@ def _add_stage(stage: "Stage", summary: str) -> None:
         from onevector.config import loading
 
         overrides = list(arguments or [])
-        name = overrides.pop(0) if overrides and ("=" not in overrides[0] or os.path.exists(overrides[0])) else "demo"
-        experiment, out = loading.load(loading.find(name), overrides), out or loading.default_out(name)
+        names_an_experiment = overrides and ("=" not in overrides[0] or os.path.exists(overrides[0]))
+        name = overrides.pop(0) if names_an_experiment else "demo"
+        experiment = loading.load(loading.find(name), overrides)
+        out = out or loading.default_out(name)
 
         from onevector.runs.dry_run import dry_run as estimate
         from onevector.runs.stages import Options, run_stage
@@ -126,8 +129,9 @@ def _ranges(buckets: str | None, short: str | None, long: str | None) -> dict[st
 def _display_names(lists: list[str]) -> dict[str, str]:
     shown: dict[str, str] = {}
     for item in (item for row in csv.reader(lists, skipinitialspace=True) for item in row):
-        rest, _, label = item[1:].partition("=")
-        if (name := item[:1] + rest) in shown:
+        rest_of_name, _, label = item[1:].partition("=")  # a name may begin with `=`
+        name = item[:1] + rest_of_name
+        if name in shown:
             raise OnevectorError(f"--systems lists '{name}' twice. List each system once.")
         shown[name] = label or name
     return shown
@@ -135,7 +139,9 @@ def _display_names(lists: list[str]) -> dict[str, str]:
 
 @command()
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders with a results.json; several are joined.")],
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Folders with results, or published runs; several are joined.")
+    ],
     out: Annotated[Path | None, Option(help="A folder for the report, needed to join.", show_default="DIR")] = None,
     systems: Annotated[
         list[str] | None, Option(help="The lines to draw, in order, each with a display name if you like: a,b=Ours.")
@@ -172,7 +178,7 @@ def translate(
     batch_size: Annotated[int, Option(min=1, help="Sentences at a time; it does not change the output.")] = 64,
     length_penalty: Annotated[float | None, Option(min=0, max=5, show_default="the model's own")] = None,
     approximate: Annotated[bool, Option("--approximate", help="Search faster on a CPU, in 8-bit integers.")] = False,
-    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: Device = "auto",
     trust_code: TrustCode = False,
 ) -> None:
     """Translate standard input to standard output, one line for each line."""
@@ -205,35 +211,76 @@ def play(
     serve(open_tasks(run, trust_code), host, port, open_browser=not no_browser)
 
 
+def _by_name(assignments: list[str], form: str) -> dict[str, str]:
+    """From `NAME=VALUE`. `form` shows the user how to write one."""
+    values: dict[str, str] = {}
+    for assignment in assignments:
+        places = [place for place, character in enumerate(assignment) if character == "=" and place > 0]
+        if not places:
+            raise OnevectorError(f"'{assignment}' is not {form}.")
+        # Either half may hold `=`, so split where the rest is a file.
+        place = next((place for place in places if os.path.exists(assignment[place + 1 :])), places[0])
+        name = assignment[:place]
+        if name in values:
+            raise OnevectorError(f"Two systems are named '{name}'. Give each its own name.")
+        values[name] = assignment[place + 1 :]
+    return values
+
+
+def _join_sizes(text: str | None) -> list[int]:
+    if text is None:
+        return []
+    if not re.fullmatch(r"\d{1,9}(,\d{1,9})*", text.replace(" ", ""), re.ASCII):
+        raise OnevectorError(f"--join is '{text}'. Write numbers of sentences, such as 2,4,8,16.")
+    return [int(size) for size in text.replace(" ", "").split(",")]
+
+
 @command()
 def score(
     systems: Annotated[
-        list[str], Argument(metavar="NAME=FILE...", help="Outputs to score; each is compared with the first.")
+        list[str],
+        Argument(
+            metavar="NAME=SYSTEM...",
+            help="Each is a file of outputs, a MODEL_DIR, a shipped model, a transformers model's id or folder, or a "
+            "function, FILE.py:NAME. Each is compared with the first.",
+        ),
     ],
-    source: Annotated[Path, Option(help="The source sentences, one on each line.")],
+    source: Annotated[str, Option(metavar="FILE", help="The source sentences, one on each line.")],
     reference: Annotated[list[Path], Option(help="Their reference translations. Repeat it for several.")],
-    out: Annotated[Path, Option(help="The folder for the results and the report.")],
+    out: Annotated[Path, Option(help="The folder for the outputs, the results and the report.")],
+    join: Annotated[str | None, Option(metavar="K,...", help="Also translate K lines as one input: 2,4,8,16.")] = None,
+    documents: Annotated[Path | None, Option(help="Each line's document id. No join crosses two documents.")] = None,
+    source_lang: Annotated[str | None, Option(help="Such as en, for a model that must be told.")] = None,
+    target_lang: Annotated[str | None, Option(help="Such as fr, for a model that must be told.")] = None,
+    prompt: Annotated[
+        list[str] | None, Option(metavar="NAME=TEXT", help="One model's prompt, with {text} in it.")
+    ] = None,
+    note: Annotated[
+        list[str] | None, Option(metavar="NAME=TEXT", help="For the report, such as what a system was trained on.")
+    ] = None,
     buckets: Buckets = None,
     short: Short = None,
     long: Long = None,
     length_unit: Annotated[str | None, Option(help="words or characters.", show_default="by script")] = None,
     tokenize: Annotated[str | None, Option(help="sacreBLEU's tokenizer.", show_default="by script")] = None,
+    device: Device = "auto",
+    trust_code: TrustCode = False,
 ) -> None:
-    """Score any system's translations by source length, and write the same report."""
-    from onevector.runs.score import score_texts
+    """Score any translator by source length, up to whole paragraphs, and write the same report."""
+    from onevector.runs.score import ScoreOptions, score
+    from onevector.systems.options import SystemOptions
 
-    files: dict[str, Path] = {}
-    for system in systems:
-        # Either half may hold `=`, so split where the rest is a file.
-        splits = [(system[:i], system[i + 1 :]) for i in range(1, len(system)) if system[i] == "="]
-        if not splits:
-            raise OnevectorError(f"'{system}' is not NAME=FILE. Write it like mine=output.txt.")
-        name, file = next((split for split in splits if os.path.exists(split[1])), splits[0])
-        if name in files:
-            raise OnevectorError(f"Two systems are named '{name}'. Give each its own name.")
-        files[name] = Path(file).expanduser()
-    settings = _ranges(buckets, short, long) | {"tokenize": tokenize}
-    _close_with(score_texts(source, reference, files, out, length_unit, settings), out)
+    named = _by_name(systems, "NAME=FILE. Write it like mine=output.txt")
+    prompts = _by_name(prompt or [], "NAME=TEXT. Write it like 'mine=In French: {text}'")
+    options = ScoreOptions(
+        scoring=_ranges(buckets, short, long) | {"tokenize": tokenize},
+        unit=length_unit,
+        join=_join_sizes(join),
+        documents=documents,
+        notes=_by_name(note or [], "NAME=TEXT. Write it like 'mine=Trained on single sentences.'"),
+        systems=SystemOptions(out, source_lang, target_lang, prompts, trust_code, device),
+    )
+    _close_with(score(source, reference, named, options), out)
 
 
 @command()
@@ -242,23 +289,10 @@ def check(
     options: Annotated[list[str] | None, Argument(metavar="[option=value]...", help="Its options.")] = None,
     kind: Annotated[str | None, Option(help="For a name that two kinds share: --kind decoder.")] = None,
 ) -> None:
-    """Check an encoder, memory, attention or decoder against its interface, and say what is wrong with it."""
-    from onevector.config.kinds import KINDS
-    from onevector.config.overrides import apply_overrides
-    from onevector.config.schema import PartConfig
-    from onevector.parts.checks import run_checks
-    from onevector.parts.lookup import PartClass, kind_of
+    """Check an encoder, memory, attention, decoder or mixer against its interface, and say what is wrong with it."""
+    from onevector.parts.checks.command import check_part
 
-    if kind is not None and kind not in KINDS:
-        raise OnevectorError(f"--kind is '{kind}'. {suggest(kind, KINDS)}")
-    settings: dict[str, Any] = {}
-    apply_overrides(settings, options or [])
-    failed = []
-    for name, problem in run_checks(PartClass(kind or kind_of(spec), PartConfig(**settings | {"name": spec}))):
-        print(f"FAIL  {name}: {problem}" if problem else f"ok    {name}", flush=True)
-        failed += [name] if problem else []
-    if failed:
-        raise OnevectorError(f"{spec} fails: {', '.join(failed)}.")
+    check_part(spec, options or [], {}, kind)
 
 
 def _stop(number: int, _: object) -> None:

@@ -189,7 +189,7 @@ def test_an_echo_needs_only_sentences(files):
         ("fra_Latn {}", "a language tag"),
         ("{} \uffed!", "joiners"),
         ("0 ||| {} ||| -0.4", "n-best"),
-        ('{{"translation": "{}"}}', "JSON"),
+        ('{{"translation": "{}",}}', "JSON"),  # which is broken, or its text would be read
         ("{} l&apos;an", "HTML entities"),
         ("0.9\t{}", "tabs"),
         (str.lower, "lower case"),

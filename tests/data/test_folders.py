@@ -12,7 +12,7 @@ from support import lines, prepared, read_corpus, stage, write, write_pairs
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.config.schema import TokenizerConfig
-from onevector.data.languages import default_unit
+from onevector.data.scripts import default_unit
 from onevector.data.sources.generated import generate
 from onevector.data.tokenizer import UNKNOWN, Tokenizer
 from onevector.evaluation.sentence_stats import default_bleu_tokenizer

@@ -92,7 +92,7 @@ def test_a_filter_that_empties_the_data_gives_the_counts(tiny):
         stage("run", tiny, "data.path=corpus", "data.target_lang=fr", "train.max_length=50")
 
 
-def test_a_slipped_line_is_warned_of_and_a_leak_is_dropped():
+def test_slipped_lines_are_named_and_left_out_and_a_leak_is_dropped():
     pairs = list(generate(1500))
     write_pairs("clean/train", pairs)
     assert prepared("clean", **SMALL).manifest["warnings"] == []
@@ -101,7 +101,8 @@ def test_a_slipped_line_is_warned_of_and_a_leak_is_dropped():
     write_pairs("corpus/test", [("a new sentence", "une phrase"), pairs[7]])
     manifest = prepared("corpus", **SMALL).manifest
     (misaligned,) = manifest["warnings"]
-    assert "misaligned: from about pair 501" in misaligned
+    assert "lines 501 to 1,498 or so are misaligned" in misaligned
+    assert manifest["dropped"]["a run of misaligned lines"] == pytest.approx(1000, abs=10)
     assert manifest["dropped"]["a source that is in the test or validation split"] == 1
 
 

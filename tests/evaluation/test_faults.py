@@ -11,8 +11,9 @@ from support.scores import REFERENCES, SOURCES
 
 import onevector
 from onevector.config.schema import ScoreConfig
-from onevector.evaluation.counts import Counts, CountsBuilder
-from onevector.evaluation.faults import words_in
+from onevector.evaluation.counting import CountsBuilder
+from onevector.evaluation.counts import Counts
+from onevector.evaluation.splitting import words_in
 from onevector.evaluation.summary import summarise
 from onevector.evaluation.words import compare
 from onevector.runs.report import redraw
@@ -133,7 +134,7 @@ def test_the_verdicts_of_the_earlier_rule_are_never_shown():
     Path("run/results.json").write_text(json.dumps(stored))
     for _ in range(2):  # from the counts, and without them
         shown = cli("report", "run").stdout.decode() + Path("run/report.html").read_text()
-        assert "omit" not in shown and shown.count("`evaluate` or `score` again") == 2
+        assert "omit" not in shown and shown.count("`evaluate` or `score` again") == 1 and 'id="faults"' not in shown
         Path("run/counts.npz").unlink(missing_ok=True)
 
 

@@ -79,7 +79,7 @@ def test_attention_reads_its_tokens_and_the_map_and_the_page_show_them(tiny, pub
     assert results.first.readable == pytest.approx(10 + 16 * results.first.tokens)
     assert Path("run/report.html").read_text().count('class="example"') == 2 * 4  # each has its own source row
     shown = open_tasks(Path("run"), False)["run"].outputs(SENTENCES[0])["a"]
-    assert [block["rows"] for block in shown.readable] == [1, 11]
+    assert [block["rows"] for block in shown.readable["blocks"]] == [1, 11]
 
 
 def test_sentences_past_its_limit_are_counted_and_marked(tiny, published, caplog):
@@ -88,7 +88,9 @@ def test_sentences_past_its_limit_are_counted_and_marked(tiny, published, caplog
     cut = sum(len(published[1].tokenizer(f"query: {source}")["input_ids"]) > LIMIT for source in sources)
     assert results.first.truncated == cut > 0 == results.first.buckets[0].truncated
     page = Path("run/report.html").read_text()
-    assert f"Sentences cut: a {cut}." in page and "train sentences are past the encoder's length limit" in caplog.text
+    assert (
+        f"Sentences past it: a {cut}." in page and "train sentences are past the encoder's length limit" in caplog.text
+    )
     onevector.load(MODEL).translate(["the dog " * 20, "the dog"], beam=1)
     assert "read only in part: 1 of 2 sentences" in caplog.text
 
@@ -192,11 +194,11 @@ def test_a_users_encoder_gets_the_sources_own_text_whatever_the_vocabulary_lacks
     assert onevector.load(MODEL, trust_code=True).encode(["Zoë  ✓"])[0, 0] == 5 and read_results("run")
 
 
-def test_a_published_model_by_name(tiny):
+def test_a_published_model_by_its_bare_name(tiny):
     script = f"""
 import json, numpy, onevector
 from sentence_transformers import SentenceTransformer
-name = "sentence-transformers/all-MiniLM-L6-v2"
+name = "all-MiniLM-L6-v2"
 settings = {{"models": {{"a": {{"encoder": {{"name": "pretrained", "model": name}}}}}}, "data.max_pairs": 60}}
 module, _ = onevector.build({str(tiny)!r}, settings)
 module.save("saved")
@@ -205,3 +207,32 @@ ours, theirs = (model.encode({SENTENCES}) for model in (onevector.load("saved"),
 assert ours.shape == (2, 384) and numpy.allclose(ours, theirs, atol=1e-5)
 """
     subprocess.run([sys.executable, "-c", script], env=hub_settings.real_environment(), check=True)
+
+
+def test_a_causal_model_with_no_padding_token_gives_its_last_tokens_state(tiny):
+    import transformers
+
+    letters = {character: number for number, character in enumerate(["<|endoftext|>", *"abcdefghijklmnopqrstuvwxyzĠ"])}
+    sizes = {"n_embd": 12, "n_layer": 1, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
+    model = transformers.GPT2Model(transformers.GPT2Config(vocab_size=len(letters), **sizes)).eval()
+    tokenizer = transformers.GPT2Tokenizer(letters, [])
+    model.save_pretrained("gpt"), tokenizer.save_pretrained("gpt")
+    stage("train", tiny, entry("gpt"))
+    last_states = [model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0, -1] for text in SENTENCES]
+    np.testing.assert_allclose(onevector.load(MODEL).encode(SENTENCES), torch.stack(last_states).detach(), atol=1e-5)
+
+
+def test_e5_gets_its_prompt_and_a_project_may_move(tiny, published, monkeypatch):
+    shutil.copytree(published[0].parent / "bert", "project/e5-small-v2")
+    monkeypatch.chdir("project")
+    stage("train", tiny, entry("./e5-small-v2"))
+    assert json.loads((MODEL / "model.json").read_text())["recipe"]["model"]["encoder"]["prompt"] == "query: "
+    before = onevector.load(MODEL).encode(SENTENCES)
+    monkeypatch.chdir("..")
+    Path("project").rename("moved")
+    published_models._load.cache_clear()
+    np.testing.assert_array_equal(onevector.load("moved" / MODEL).encode(SENTENCES), before)
+    write("moved/e5-small-v2/more.json", "{}")
+    published_models._load.cache_clear()
+    with pytest.raises(OnevectorError, match="is missing, or has changed"):
+        onevector.load("moved" / MODEL).encode(SENTENCES)

@@ -7,6 +7,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import matplotlib.colors
 import matplotlib.image
@@ -16,9 +17,10 @@ from playwright.sync_api import expect
 from support import ATTENTION, COMMAND, cli, refusal
 
 import onevector
-from onevector.evaluation.words import probably_lost
+from onevector.evaluation.words import probably_lost, probably_skipped
 from onevector.play import server
-from onevector.play.models import _breaking_point, open_tasks
+from onevector.play.curve import Echoes, in_words
+from onevector.play.models import open_tasks
 from onevector.play.queue import SearchQueue
 from onevector.play.server import create_app
 
@@ -162,7 +164,7 @@ def test_the_address_keeps_the_sentence_and_a_failure_can_be_tried_again(address
     assert (settled(page).input_value("#sentence"), page.input_value("#words")) == (SENTENCE, "5")
     page.route("**/translate", lambda route: route.fulfill(body="not an answer"))
     page.click("text=Try")
-    expect(page.locator("#notice")).to_contain_text("still running")
+    expect(page.locator("#notice")).to_contain_text("that onevector play is still running")
     page.unroute("**/translate")
     page.press("#sentence", "Enter")
     expect(page.locator(".written")).to_have_count(2)
@@ -192,18 +194,13 @@ def test_a_full_queue_turns_a_visitor_away_and_recovers(finished, monkeypatch):
         assert first.result() == status() == 200
 
 
-def test_a_curve_has_fewer_points_while_many_others_wait(finished):
-    task, entered, go_on = open_tasks(finished, trust_code=False)["run"], threading.Event(), threading.Event()
-    assert task.curve(SENTENCE)["words"] == list(range(1, 13))
-    model = next(iter(task.models.values()))
-    search = model.translator.search
-    model.translator.search = lambda *arguments: entered.set() or (go_on.wait(30) and search(*arguments))
-    waiting = [model.submit("dog")]
-    assert entered.wait(30)
-    waiting += [model.submit("dog " * count, background=True) for count in range(2, 20)]
-    assert task.curve(SENTENCE)["words"] == [3, 6, 9, 12]  # these are remembered, so they need no search
-    go_on.set()
-    assert all(future.result() for future in waiting) and len(task.curve(SENTENCE)["words"]) == 12
+def test_a_curve_is_the_same_while_many_others_wait(finished):
+    alone = open_tasks(finished, trust_code=False)["run"].curve(SENTENCE)
+    task = open_tasks(finished, trust_code=False)["run"]
+    for model in task.models.values():
+        for count in range(2, 60):
+            model.submit("dog " * count, background=True)
+    assert task.curve(SENTENCE) == alone and alone["words"] == list(range(1, 13))
 
 
 def test_the_queue_batches_puts_answers_first_and_fails_only_the_sentence_at_fault():
@@ -260,7 +257,7 @@ def test_the_curve_shows_the_break_and_is_saved_in_a_picture(shipped, visit):
     assert kept["single-vector"][0] == 1 > kept["single-vector"][-1] and kept["attention"][-1] == 1
     assert "attention keeps 100%" in page.get_attribute("#curve", "aria-label")
     assert re.match(
-        r"single-vector repeats the first \d+ words exactly, and keeps .*attention repeats all",
+        r"single-vector repeats the first \d+ words exactly, first slips at \d+, and keeps .*attention repeats all",
         page.inner_text("#said"),
     )
     picture = saved_picture(page)
@@ -281,7 +278,88 @@ def test_a_picture_that_is_asked_for_early_waits_for_its_answer_and_its_curve(sh
     page = settled(visit(shipped, 1200))
     page.fill("#sentence", "My sister bought a red bicycle on Monday and rode it to the lake.")
     early = saved_picture(page)
-    assert page.evaluate("curve.text").startswith("My sister") and np.array_equal(early, saved_picture(settled(page)))
+    assert np.array_equal(early, saved_picture(settled(page)))
+
+
+def test_a_picture_is_of_what_was_fed_in_whatever_is_typed_meanwhile(shipped, visit):
+    page = settled(visit(shipped, 1200))
+    first_words = " ".join(page.input_value("#sentence").split()[:9])
+    page.locator("#words").fill("9")
+    held = []
+    page.route("**/curve", lambda route: held.append(route))
+    with page.expect_download() as saved:
+        page.click("#save")
+        expect(page.locator("#save")).to_have_text("Making the picture…")
+        page.fill("#sentence", "Another sentence altogether.")
+        page.press("#sentence", "Enter")
+        settled(page).unroute("**/curve")
+    picture = matplotlib.image.imread(saved.value.path(), format="png")[..., :3]
+    assert np.array_equal(picture, saved_picture(typed(page, first_words)))
+
+
+def test_back_returns_to_each_entered_sentence_however_quickly_they_came(shipped, visit):
+    page = settled(visit(shipped))
+    example = page.input_value("#sentence")
+    for text in ("The first one.", "The first two."):
+        page.fill("#sentence", text)
+        page.press("#sentence", "Enter")
+    page.click("nav >> text=Translate")
+    page.fill("#sentence", "Something else.")
+    for text, tab in [("The first two.", "Translate"), ("The first two.", "Repeat"), ("The first one.", "Repeat")]:
+        page.go_back()
+        expect(page.locator("#sentence")).to_have_value(text)
+        expect(page.locator("nav [aria-pressed=true]")).to_have_text(tab)
+    page.go_back()
+    expect(page.locator("#sentence")).to_have_value(example)
+
+
+def test_on_a_phone_buttons_fit_a_finger_and_the_readouts_are_on_the_screen(shipped, visit):
+    page = settled(visit(shipped, 320, 600))
+    assert min(button.bounding_box()["height"] for button in page.locator("button:visible").all()) >= 44
+    expect(page.locator("#count")).to_be_in_viewport(ratio=1)
+    page.locator("[data-weights] span").first.tap()
+    expect(page.locator(".readout")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+@pytest.fixture(scope="module")
+def shipped_tasks():
+    return open_tasks(None, trust_code=False)
+
+
+def test_the_first_break_is_the_one_that_the_slider_shows(shipped_tasks):
+    task = shipped_tasks["en-en"]
+    words = max(task.examples, key=len).split()
+    slip = int(re.search(r"first slips at (\d+)", task.curve(" ".join(words))["said"])[1])
+    verdicts = [task.outputs(" ".join(words[:count]))["single-vector"].verdict for count in range(1, slip + 1)]
+    assert verdicts == ["repeated it exactly"] * (slip - 1) + ["changed it"]
+
+
+def test_a_change_always_has_a_mark_and_a_loss_is_claimed_only_with_one(shipped_tasks):
+    echo = shipped_tasks["en-en"]
+    translator = echo.models["single-vector"].translator
+    (tokens,) = translator.tokenizer.target.encode(["We saw it."])
+    output = echo._output("we saw it!", translator, tokens)
+    assert output.verdict == "changed it" and [mark for _, mark in output.words] == ["altered", "kept", "altered"]
+    assert not shipped_tasks["en-fr"].outputs("Thank you very much.")["single-vector"].lost
+
+
+def test_what_both_translations_lack_is_not_shown_as_kept():
+    weights = np.array([[1, 0, 0, 0, 0], [0, 0.05, 0.95, 0, 0], [0, 0, 0, 0.5, 0.5]])
+    source = ["the ", "enormous ", "dogs ", "ate ", "1,500"]
+    assert probably_skipped(source, weights, ["les chiens mangeaient"] * 2) == [False, True, False, False, True]
+    assert not probably_skipped(source, weights, ["les chiens mangeaient", "1 500"])[-1]
+
+
+def test_it_plays_a_decoder_only_model(tiny):
+    onevector.run(tiny, ["models={delta: {mixers: [gated-delta, attention]}}"], out="run")
+    answer = (
+        create_app(open_tasks(Path("run"), False), "127.0.0.1")
+        .test_client()
+        .post("/translate", json={"text": SENTENCE})
+    )
+    (kept,) = onevector.load("run/models/delta/seed-1").sizes([SENTENCE])[:, 2]
+    assert answer.json["readable"]["delta"]["caption"].startswith(f"keeps {kept:,} numbers")
 
 
 def test_back_returns_to_a_typed_sentence_and_the_link_can_be_copied(address, visit):
@@ -313,16 +391,21 @@ def test_the_estimate_follows_attention_and_forgives_endings_and_order():
 
 
 @pytest.mark.parametrize(
-    ("kept", "said"),
+    ("kept", "slip", "said"),
     [
-        ([1, 1, 1, 1], "repeats all 40 words exactly"),
-        ([1, 1, 0.8, 0.6], "repeats the first 20 words exactly, and keeps 60% of all 40"),
-        ([1, 0.4, 0.6, 0.3], "repeats the first 10 words exactly, and keeps under half from 40 on"),
-        ([0.4, 0.3, 0.2, 0.1], "slips from the start, and keeps under half from 10 on"),
+        ([1], None, "repeats the one word exactly"),
+        ([1, 1, 1, 1], None, "repeats all 40 words exactly, as it does the 3 shorter beginnings that were tried"),
+        ([1, 1, 0.8, 0.6], 17, "repeats the first 16 words exactly, first slips at 17, and keeps 60% of all 40"),
+        (
+            [1, 0.4, 0.6, 0.3],
+            2,
+            "repeats the first word exactly, first slips at 2, and keeps under half at each length tried from 40 on",
+        ),
+        ([0.4, 0.3, 0.2, 0.1], 1, "slips from the start, and keeps under half at each length tried from 10 on"),
     ],
 )
-def test_the_curve_is_put_in_words(kept, said):
-    assert _breaking_point([10, 20, 30, 40], [share == 1 for share in kept], kept, "words") == said
+def test_the_curve_is_put_in_words(kept, slip, said):
+    assert in_words(Echoes(kept, slip), [10, 20, 30, 40] if kept[1:] else [1], "words") == said
 
 
 def test_it_takes_its_usual_port_when_that_is_free_and_no_more_connections_than_it_may_open(monkeypatch):

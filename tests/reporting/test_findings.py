@@ -7,7 +7,7 @@ import pytest
 from support.scores import REFERENCES, SOURCES, spoil, summary
 
 from onevector.config.schema import ScoreConfig
-from onevector.evaluation.counts import CountsBuilder
+from onevector.evaluation.counting import CountsBuilder
 from onevector.evaluation.results import Training
 from onevector.evaluation.summary import summarise
 from onevector.reporting.charts import best_of_each_kind, thinned
@@ -83,7 +83,7 @@ def test_a_crowded_figure_keeps_the_best_of_each_encoder_and_attention():
     results.systems["m9"].attention = "linear"
     assert best_of_each_kind(results) == ["m0", "m5", "m9"]
     drawn, note = thinned(results)
-    assert {"m0", "m5", "m9", "m13"} < set(drawn.systems) and len(drawn.systems) == 8 and "14 systems, 8 are" in note
+    assert {"m0", "m5", "m9", "m13"} < set(drawn) and len(drawn) == 8 and "14 systems, 8 are" in note
 
 
 def test_each_fault_is_said_once_of_all_the_systems_that_have_it():
@@ -91,10 +91,10 @@ def test_each_fault_is_said_once_of_all_the_systems_that_have_it():
     for system, faults in zip(
         results.systems.values(), (["stops-early", "omits", "repeats"], ["repeats"], []), strict=True
     ):
-        system.faults = faults
+        system.faults, system.faults_from = faults, {"repeats": 41}
     assert diagnosis(results) == [
         "As sentences grow, the outputs of a stop early and omit more words.",
-        "As sentences grow, the outputs of a and b repeat themselves more.",
+        "As sentences grow, the outputs of a and b repeat themselves more, from about 40 words.",
     ]
 
 

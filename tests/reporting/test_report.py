@@ -13,7 +13,7 @@ from support.scores import REFERENCES, SOURCES, score, spoil, summary
 import onevector
 from onevector.evaluation.examples import Alignment, Example, Examples
 from onevector.evaluation.results import Results
-from onevector.reporting.findings import caveats
+from onevector.reporting.caveats import caveats
 from onevector.reporting.page import drawings, sections
 from onevector.runs.report import redraw
 

@@ -1,9 +1,12 @@
+import html
+import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from support import ATTENTION, read_results, stage, stamps, weights_of, write, write_pairs
+from support.forked import shell
 
 import onevector
 from onevector import OnevectorError
@@ -13,7 +16,7 @@ from onevector.data.sources.generated import generate
 
 def test_a_run_leaves_the_documented_files(finished):
     results = read_results(finished)
-    assert results["format"] == 4 and results["signature"].startswith("nrefs:1")
+    assert results["format"] == 5 and results["signature"].startswith("nrefs:1")
     first, *_, last = results["systems"]["attention"]["buckets"]
     assert {"lo", "hi", "n", "bleu", "ci", "chrf", "length_ratio"} < first.keys()
     assert (first["lo"], first["hi"], first["n"], last["hi"], last["bleu"]) == (1, 10, 8, None, None)
@@ -128,5 +131,26 @@ def test_a_model_may_have_seeds_of_its_own(tiny, run_copy):
 def test_a_bundled_experiments_command_is_recorded_without_local_details():
     settings = "data.max_pairs=40", "train.steps=1", "models={a: {}}", "evaluate.beam=1"
     stage("prepare", loading.find("demo"), *settings, "train.threads=1", "data.cache=here")
-    repeat = stage("run", "run/config.yaml", "evaluate.examples=[]").about["To repeat"]
+    (repeat,) = stage("run", "run/config.yaml", "evaluate.examples=[]").repeating.commands
     assert shlex.split(repeat) == ["onevector", "run", "demo", *settings, "evaluate.examples=[]"]
+
+
+def printed_command(folder):
+    commands = re.search(r'<pre class="scroll commands">(.*?)</pre>', Path(folder, "report.html").read_text(), re.S)
+    return commands and html.unescape(commands[1]).splitlines()[-1]
+
+
+def test_the_command_that_a_page_prints_gives_its_numbers_again(monkeypatch):
+    small = ["data.max_pairs=40", "train.steps=1", "models={a: {}}", "evaluate.beam=1", "model.width=8"]
+    onevector.run("demo", small, out="run")
+    drawn = onevector.report("run", out="paper", buckets=[15])
+    shell(f"{printed_command('paper')} --out again")
+    assert read_results("again")["systems"]["a"]["buckets"] == drawn["systems"]["a"]["buckets"]
+
+    write("run/config.yaml", Path("run/config.yaml").read_text().replace("beam: 1", "beam: 2"))
+    edited = onevector.run("run")  # which the bundled name no longer gives
+    onevector.report("run", out="paper")
+    assert printed_command("paper") is None  # there is no config.yaml there to run
+    monkeypatch.chdir("run")
+    shell(printed_command("."))
+    assert read_results("again")["systems"]["a"]["chrf"] == edited["systems"]["a"]["chrf"]

@@ -48,7 +48,7 @@ def test_a_kill_in_the_middle_of_the_swap_loses_no_training(tiny, run_copy, monk
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("onevector.runs.stages.replace_folder", killed)
+        patch.setattr("onevector.runs.training.replace_folder", killed)
         stage("train", tiny, "train.steps=6", overwrite=True)
     trained = {stamp for path, stamp in stamps(run_copy, "best.safetensors").items() if "next-" in path}
     stage("train", tiny, "train.steps=6", overwrite=True)
@@ -193,7 +193,7 @@ def test_weights_that_cannot_be_resumed_stay_until_their_successors_are_complete
     shutil.rmtree(folder / "checkpoints")
     ModelMetadata.read(folder).model_copy(update={"outcome": None}).write(folder)
     before = contents(run_copy)
-    monkeypatch.setattr("onevector.training.saving.finish", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("onevector.training.saving.ModelBundle.finish", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         stage("train", tiny)
     assert contents(run_copy) == before

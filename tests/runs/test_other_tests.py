@@ -11,10 +11,10 @@ import onevector
 from onevector import OnevectorError
 from onevector.config import loading
 from onevector.config.schema import DataConfig, OtherTest
+from onevector.data.held_out import read_other_test
 from onevector.data.prepare import prepare
 from onevector.data.sources.generated import generate
 from onevector.evaluation.results import Results
-from onevector.runs.inputs import read_other_test
 from onevector.runs.report import redraw
 from onevector.runtime.progress import no_progress
 

@@ -18,7 +18,8 @@ from onevector import OnevectorError
 from onevector.data.tokenizer import UNKNOWN_TEXT
 from onevector.evaluation.results import buckets_of
 from onevector.evaluation.sentence_stats import SentenceStats, bleu, chrf
-from onevector.reporting.findings import caveats, conclusion, findings
+from onevector.reporting.caveats import caveats
+from onevector.reporting.findings import conclusion, findings
 
 
 def assert_buckets_equal_sacrebleu(system, sources, references, outputs, *more):
@@ -171,7 +172,7 @@ def test_the_finding_counts_the_seeds_that_agree_with_their_mean():
     fading = spoil(REFERENCES, lambda s: len(s.split()) / 100)
     steady = spoil(REFERENCES, lambda _: 0.13)
     said = findings(summary([1, 2], base=[fading] * 2, both=[steady] * 2, lucky=[steady, fading]))
-    assert said[3].endswith("for 2 of the 2 seeds.") and said[4].endswith("for 1 of the 2 seeds.")
+    assert "in each of 2 seeds" in said[3] and said[4].endswith("for only 1 of the 2 seeds.")
 
 
 def test_cap_hits_are_counted_for_each_bucket():

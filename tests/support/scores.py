@@ -5,7 +5,7 @@ import random
 import onevector
 from onevector.config.schema import ScoreConfig
 from onevector.data.sources.generated import generate
-from onevector.evaluation.counts import CountsBuilder
+from onevector.evaluation.counting import CountsBuilder
 from onevector.evaluation.summary import summarise
 from support import lines, write
 

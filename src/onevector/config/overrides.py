@@ -69,7 +69,7 @@ def _is_plain_text(keys: list[str], text: str) -> bool:
     match keys:
         case ["data", "path" | "cache" | "revision"] | ["report", "title" | "question"]:
             return True
-        case ["evaluate", "systems" | "prompts" | "notes", _] | ["evaluate", "other_tests", _, "path" | "note"]:
+        case ["evaluate", "systems" | "prompts", _] | ["evaluate", "other_tests", _, "path" | "note"]:
             return True
         case ["model", place, "name"] | ["models", _, place, "name"]:
             return place in ENCODER_DECODER_PLACES
@@ -85,6 +85,8 @@ def dotted(keys: list[str]) -> str:
 
 def as_override(keys: list[str], value: Any) -> str:
     """The override that sets this value, quoted for a shell."""
+    if isinstance(value, os.PathLike):
+        return shlex.quote(f"{dotted(keys)}={os.fspath(value)}")
     text = json.dumps(value, ensure_ascii=False)
     needs_no_quotes = r'"((?!(?i:true|false|null)")[A-Za-z_][\w./-]*)"'  # in YAML
     text = re.sub(needs_no_quotes, r"\1", text)

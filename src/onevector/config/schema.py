@@ -109,6 +109,13 @@ class FilesConfig(Settings):
     test: list[CorpusPart] = []
 
 
+class OtherTest(Settings):
+    path: PathText
+    hub_config: str | None = None
+    columns: Columns | None = None
+    note: str | None = None
+
+
 class DataConfig(Settings):
     path: PathText = GENERATED
     task: Literal["translate", "echo"] = "translate"
@@ -123,17 +130,35 @@ class DataConfig(Settings):
     max_pairs: PositiveInt | None = None
     max_ratio: Annotated[float, Field(gt=1)] | None = 2.0
     drop_overlap: bool = True
+    drop_suspects: bool = True
     joins: Share = 0.0
     length_unit: LengthUnit | None = None
     tokenizer: TokenizerConfig = TokenizerConfig()
     held_out: HeldOutConfig = HeldOutConfig()
     cache: str = "data/prepared"
+    _section: tuple[str, ...] = PrivateAttr(default=("data",))
 
     @model_validator(mode="after")
     def _two_languages(self) -> Self:
         if self.source_lang == self.target_lang and self.task != "echo":
             raise ValueError("source_lang and target_lang must differ. To repeat the source, set data.task=echo")
         return self
+
+    @property
+    def section(self) -> tuple[str, ...]:
+        """Where a config has this corpus's `path`, `columns` and `hub_config`."""
+        return self._section
+
+    def key(self, name: str) -> str:
+        """One of those, as a message names it."""
+        return ".".join([*self._section, name])
+
+    def for_other_test(self, name: str, test: OtherTest) -> Self:
+        """The same languages and checks, for all of another corpus."""
+        own = test.model_dump(exclude={"note"}) | {"files": None, "max_pairs": None, "revision": None}
+        data = self.model_copy(update=own)
+        data._section = ("evaluate", "other_tests", name)
+        return data
 
     @property
     def output_lang(self) -> str:
@@ -347,13 +372,6 @@ class ScoreConfig(Settings):
         return self
 
 
-class OtherTest(Settings):
-    path: PathText
-    hub_config: str | None = None
-    columns: Columns | None = None
-    note: str | None = None
-
-
 class EvaluateConfig(ScoreConfig):
     split: Literal["test", "validation"] = "test"
     beam: int = Field(default=5, ge=1, le=1000)
@@ -364,6 +382,7 @@ class EvaluateConfig(ScoreConfig):
     examples: list[Annotated[str, Field(min_length=1, max_length=2000)]] | None = None
     other_tests: Annotated[dict[Name, OtherTest], AfterValidator(_distinct_names)] = {}
     systems: dict[Name, PathText] = {}
+    prompts: dict[Name, str] = {}
 
     @property
     def search(self) -> dict[str, Any]:
@@ -373,7 +392,9 @@ class EvaluateConfig(ScoreConfig):
 class ReportConfig(Settings):
     title: str | None = None
     question: str | None = None
-    lead: Literal["bleu-by-length", "names", "sizes", "memory", "width"] | Study | None = None
+    lead: Literal["bleu-by-length", "names", "sizes", "memory", "width", "control"] | Study | None = None
+    control: str | None = None
+    see_also: dict[Name, str] = {}
 
 
 class ModelEntry(ModelConfig):

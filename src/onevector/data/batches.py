@@ -44,14 +44,15 @@ def _padded(tokens: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.nda
 
 def make_batch(split: Split, rows: np.ndarray, rank: int = 0, world: int = 1) -> Batch[np.ndarray]:
     """This device's share of the rows. Devices split each batch, so their number does not change the gradient."""
-    mine = rows[rank::world]
+    share = rows[rank::world]
     # A device with no share must still take the step: it gets a row and no labels.
-    chosen = mine if len(mine) else rows[:1]
-    index, text = split.index[chosen], split.text(chosen) if split.text else None
+    own_rows = share if len(share) else rows[:1]
+    index = split.index[own_rows]
     source = _padded(split.tokens, index["start"], index["source"])
     target = _padded(split.tokens, index["start"] + index["source"], index["target"])
     decoder_input = np.concatenate([np.full((len(index), 1), START), target[:, :-1]], axis=1)
     decoder_input[decoder_input == END] = PAD
-    positions = np.flatnonzero(target[: len(mine)] != PAD)
-    step_tokens = int(split.index["target"][rows].sum()) + len(rows)
+    positions = np.flatnonzero(target[: len(share)] != PAD)
+    step_tokens = int(split.index["target"][rows].sum()) + len(rows)  # with each END
+    text = split.text(own_rows) if split.text else None
     return Batch(source, decoder_input, positions, target.ravel()[positions], step_tokens, text=text)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from onevector.config.schema import GENERATED, DataConfig
 from onevector.config.tree import flatten
@@ -19,27 +18,39 @@ from onevector.storage.archives import is_archive
 from onevector.storage.files import DamagedFile, check_digests, digest, locked, replacing_folder, writing
 
 _READY = "ready"
+_READERS = 5  # raise it when the same files would be read otherwise, so that nothing stale comes from a cache
 
 
 def prepare(data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None = None) -> PreparedCorpus:
     """With a `tokenizer`, none is learned."""
-    path = Path(data.path).expanduser()
-    for folder in (path, path / _READY) if data.path != GENERATED else ():
-        if (folder / MANIFEST).is_file():
-            return _given_folder(folder, data, tokenizer)
-    if data.files and (data.path == GENERATED or not (path.is_dir() or is_archive(path))):
-        raise OnevectorError(f"data.files names files in a folder, but data.path is {data.path}. Set it to the folder.")
-    version, settings = 3, data.model_dump(exclude={"path", "cache", "revision", "max_unpacked_gb"})
-    if data.path == GENERATED:
-        corpus = open_generated(data.max_pairs)
-    else:
-        corpus = open_files(path, data) if path.exists() else open_hub(data)
+    if folder := prepared_folder(data):
+        return _given_folder(folder, data, tokenizer)
+    corpus = _open(data)
+    settings = data.model_dump(exclude={"path", "cache", "revision", "max_unpacked_gb"})
     vocabulary = tokenizer and [content.hex() for content in tokenizer.files().values()]
-    home = Path(data.cache).expanduser() / digest([version, corpus.identity, settings, vocabulary])
+    home = Path(data.cache).expanduser() / digest([_READERS, corpus.identity, settings, vocabulary])
     # A whole cache needs no lock, so it may be read-only.
     prepared = cached(home) or _make(home, corpus, data, progress, tokenizer)
     prepared.manifest["reading"] = corpus.reading  # what else is in the corpus's folder may have changed
     return prepared
+
+
+def prepared_folder(data: DataConfig) -> Path | None:
+    """If data.path names data that is already prepared."""
+    if data.path == GENERATED:
+        return None
+    path = Path(data.path).expanduser()
+    return next((folder for folder in (path, path / _READY) if (folder / MANIFEST).is_file()), None)
+
+
+def _open(data: DataConfig) -> Corpus:
+    path = Path(data.path).expanduser()
+    is_folder = data.path != GENERATED and (path.is_dir() or is_archive(path))
+    if data.files and not is_folder:
+        raise OnevectorError(f"data.files names files in a folder, but data.path is {data.path}. Set it to the folder.")
+    if data.path == GENERATED:
+        return open_generated(data.max_pairs)
+    return open_files(path, data) if path.exists() else open_hub(data)
 
 
 def _checked(folder: Path, remedy: str = "") -> PreparedCorpus:
@@ -54,7 +65,9 @@ def cached(home: Path) -> PreparedCorpus | None:
     return None
 
 
-def _make(home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallback, given: Any) -> PreparedCorpus:
+def _make(
+    home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallback, tokenizer: Tokenizer | None
+) -> PreparedCorpus:
     with writing(home, "or set data.cache"), locked(home, wait=True):  # experiments that share a corpus wait here
         if (home / _READY).exists():
             try:
@@ -62,7 +75,7 @@ def _make(home: Path, corpus: Corpus, data: DataConfig, progress: ProgressCallba
             except DamagedFile as error:
                 log.warning(f"{error} Preparing the data again.")
         with replacing_folder(home / _READY) as new:
-            Encoding(data, new, progress).run(corpus.read(), given, corpus.reading)
+            Encoding(data, new, progress).run(corpus.read(), tokenizer, corpus.reading)
     return PreparedCorpus(home / _READY)
 
 
@@ -70,7 +83,7 @@ def _given_folder(folder: Path, data: DataConfig, tokenizer: Tokenizer | None) -
     prepared = _checked(folder, "Copy the prepared folder again.")
     if tokenizer and tokenizer.files() != prepared.tokenizer.files():
         raise OnevectorError(f"{folder} has another vocabulary than train.init_from. Run `prepare` with that key set.")
-    stored = flatten(prepared.manifest.get("settings", {}))
+    stored = flatten(prepared.manifest["settings"])
     asked = flatten(data.model_dump(mode="json"))
     differences = {key: f"data.{key}={value}" for key, value in stored.items() if asked.get(key, value) != value}
     if languages := [differences[key] for key in ("source_lang", "target_lang", "task") if key in differences]:

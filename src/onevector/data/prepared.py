@@ -97,19 +97,21 @@ class PreparedCorpus:
 
     def training_pair(self, row: int) -> Pair:
         split = self.split("train")
-        start, source, target, _ = split.index[row].tolist()
-        ids = split.tokens[start : start + source + target].tolist()
-        return self.tokenizer.source.decode(ids[:source]), self.tokenizer.target.decode(ids[source:])
+        start, source_size, target_size, _ = split.index[row].tolist()
+        target_ids = split.tokens[start + source_size :][:target_size].tolist()
+        return self.tokenizer.source.decode(split.source_ids(row)), self.tokenizer.target.decode(target_ids)
 
     def source_keys(self) -> np.ndarray:
         if SOURCE_KEYS in self.files:
             return np.memmap(self.folder / SOURCE_KEYS, "<u8", "r")
-        split = self.split("train")  # format 1 has only the tokens
-        return np.fromiter(map(source_key, self._sources(split, {}, np.arange(len(split)))), "<u8")
+        split = self.split("train")
+        sources = self._sources(split, {}, np.arange(len(split)))
+        return np.fromiter(map(source_key, sources), "<u8")
 
     def source_reader(self, name: str) -> Callable[[np.ndarray], list[str]]:
         """A function from rows of the training or validation split to their sources' text."""
-        split, known = self.split(name), {}
+        split = self.split(name)
+        known: dict[int, str] = {}  # by row, those that cannot be had from their tokens
         if name != "train":
             known = {row: tidy(source) for row, (source, _) in enumerate(self.sentences(name))}
         elif ODD_SOURCES in self.files:
@@ -122,10 +124,7 @@ class PreparedCorpus:
         return partial(self._sources, split, known)
 
     def _sources(self, split: Split, known: dict[int, str], rows: np.ndarray) -> list[str]:
-        return [
-            known.get(row) or self.tokenizer.source.decode(split.tokens[start : start + size].tolist())
-            for row, (start, size, _, _) in zip(rows.tolist(), split.index[rows].tolist(), strict=True)
-        ]
+        return [known.get(row) or self.tokenizer.source.decode(split.source_ids(row)) for row in rows.tolist()]
 
     def sentences(self, name: str) -> list[Pair]:
         """The raw text of the validation or test split."""

@@ -21,8 +21,9 @@ def source_key(source: str) -> int:
 
 def trained_on(sources: Iterable[str], keys: np.ndarray) -> np.ndarray:
     """[sources] of bool. `keys` has the `source_key` of every training pair."""
-    own = np.array(list(map(source_key, sources)), np.uint64)
-    return np.any([np.isin(own, chunk) for chunk in np.array_split(keys, 1 + len(keys) // 1_000_000)], axis=0)
+    asked = np.array(list(map(source_key, sources)), np.uint64)
+    chunks = np.array_split(keys, 1 + len(keys) // 1_000_000)  # so that a huge corpus's are never sorted at once
+    return np.any([np.isin(asked, chunk) for chunk in chunks], axis=0)
 
 
 class HeldOutSelector:
@@ -43,7 +44,8 @@ class HeldOutSelector:
         bucket = bisect_left(self._edges, length)
         if bucket == len(self._edges) or not self._quotas:
             return
-        key, heap = source_key(pair[0]), self._heaps[bucket]
+        key = source_key(pair[0])
+        heap = self._heaps[bucket]
         if key in self._pairs:
             # Of several translations keep one, by a rule that ignores order and content.
             self._pairs[key] = min(self._pairs[key], pair, key=lambda p: (source_key(p[1]), p))
@@ -51,7 +53,8 @@ class HeldOutSelector:
             heapq.heappush(heap, -key)
             self._pairs[key] = pair
         elif key < -heap[0]:
-            del self._pairs[-heapq.heapreplace(heap, -key)]
+            largest = -heapq.heapreplace(heap, -key)
+            del self._pairs[largest]
             self._pairs[key] = pair
 
     def select(self) -> dict[str, list[Pair]]:

@@ -90,15 +90,20 @@ class Pieces(Vocabulary):
 
     @classmethod
     def learn(cls, sentences: Sequence[str], config: TokenizerConfig) -> "Pieces":
-        model, size, characters = io.BytesIO(), config.size, len(set(chain(*sentences)))
-        room, coverage = size - len(_SPECIALS) - characters, config.character_coverage
+        model = io.BytesIO()
+        size = config.size
+        characters = len(set(chain(*sentences)))
+        room = size - len(_SPECIALS) - characters  # for pieces of several characters
+        coverage = config.character_coverage
         extra: dict[str, Any] = {}  # even an option that is off changes the file
         if config.byte_fallback and (room > _BYTES or size > 4 * _BYTES):
-            extra["byte_fallback"], room = True, room - _BYTES  # a character that has no piece is spelled in bytes
+            extra["byte_fallback"] = True  # a character that has no piece is spelled in bytes
+            room -= _BYTES
         elif config.byte_fallback and room > 0:
             coverage = 1  # a tiny vocabulary has no room for bytes
         required = LATIN[: max(0, room) // 2] if config.keep_latin else ""
-        extra |= {"required_chars": required} if required else {}
+        if required:
+            extra["required_chars"] = required
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=chain(sentences, required),  # it aborts on a required character that it has not seen
@@ -154,7 +159,7 @@ class Words(Vocabulary):
         self.stored = stored
         self._words = _SPECIALS + stored.decode().split()
         self._ids = {word: token_id for token_id, word in enumerate(self._words)}
-        # Format 1 split words at every combining mark. Its vocabularies list such marks, and keep that rule.
+        # A vocabulary that lists combining marks as words was learned with words split at them, and keeps that rule.
         splits_at_marks = regex.search(rf"(?m)^{_JOINER}\p{{M}}", stored.decode())
         self._parts = re.compile(r"[^\W_]+|.") if splits_at_marks else _WORD_OR_SYMBOL
 
@@ -169,9 +174,10 @@ class Words(Vocabulary):
         for chunk in sentence.split():
             parts = [chunk] if chunk.isalnum() else self._parts.findall(chunk)
             for index, part in enumerate(parts):
-                if not part[0].isalnum():
-                    part = (_JOINER if index > 0 else "") + part + (_JOINER if index < len(parts) - 1 else "")
-                words.append(part)
+                is_symbol = not part[0].isalnum()
+                before = _JOINER if is_symbol and index > 0 else ""
+                after = _JOINER if is_symbol and index < len(parts) - 1 else ""
+                words.append(before + part + after)
         return words
 
     def __len__(self) -> int:
@@ -184,11 +190,14 @@ class Words(Vocabulary):
         return "".join(self.tokens(ids)).lstrip()
 
     def tokens(self, ids: Sequence[int]) -> list[str]:
-        words = [self._words[token_id] for token_id in ids]
-        return [
-            ("" if before.endswith(_JOINER) or word.startswith(_JOINER) else " ") + word.strip(_JOINER)
-            for before, word in zip(["", *words], words, strict=False)
-        ]
+        tokens = []
+        previous = ""
+        for token_id in ids:
+            word = self._words[token_id]
+            is_attached = previous.endswith(_JOINER) or word.startswith(_JOINER)
+            tokens.append(("" if is_attached else " ") + word.strip(_JOINER))
+            previous = word
+        return tokens
 
 
 class Tokenizer:
@@ -198,7 +207,8 @@ class Tokenizer:
 
     def __init__(self, kind: TokenizerKind, vocabularies: Sequence[Vocabulary]):
         self.kind = kind
-        self.source, self.target = vocabularies[0], vocabularies[-1]
+        self.source = vocabularies[0]
+        self.target = vocabularies[-1]
 
     @classmethod
     def learn(cls, pairs: Sequence[Pair], config: TokenizerConfig) -> "Tokenizer":
@@ -208,7 +218,8 @@ class Tokenizer:
 
     @classmethod
     def from_bytes(cls, kind: TokenizerKind, contents: Sequence[bytes]) -> "Tokenizer":
-        return cls(kind, [(Pieces if kind == "sentencepiece" else Words)(content) for content in contents])
+        vocabulary = Pieces if kind == "sentencepiece" else Words
+        return cls(kind, [vocabulary(content) for content in contents])
 
     @classmethod
     def load(cls, folder: Path, kind: TokenizerKind) -> "Tokenizer":
@@ -222,7 +233,8 @@ class Tokenizer:
     @property
     def sizes(self) -> tuple[int, int | None]:
         """Of the target vocabulary, and of the source's if that is another."""
-        return len(self.target), None if self.source is self.target else len(self.source)
+        is_joint = self.source is self.target
+        return len(self.target), None if is_joint else len(self.source)
 
     def files(self) -> dict[str, bytes]:
         return dict(zip(self.FILES[self.kind], (self.source.stored, self.target.stored), strict=False))

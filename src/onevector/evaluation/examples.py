@@ -33,16 +33,30 @@ class Example(BaseModel):
     outputs: dict[str, str] = {}
     attention: dict[str, Alignment] = {}
 
+    def with_systems(self, names: Iterable[str]) -> "Example":
+        names = [name for name in names if name in self.outputs]
+        outputs = {name: self.outputs[name] for name in names}
+        attention = {name: self.attention[name] for name in names if name in self.attention}
+        return self.model_copy(update={"outputs": outputs, "attention": attention})
+
     def by_source_tokens(self) -> list["Example"]:
         """A page shows one row of source tokens for several maps, so a model that has others goes apart."""
-        groups: dict[tuple[str, ...], Example] = {}
-        first = next((self.attention[name].source for name in self.outputs if name in self.attention), [])
-        for name, output in self.outputs.items():
-            tokens = tuple(self.attention[name].source if name in self.attention else first)
-            group = groups.setdefault(tokens, self.model_copy(update={"outputs": {}, "attention": {}}))
-            group.outputs[name] = output
-            group.attention |= {name: self.attention[name]} if name in self.attention else {}
-        return list(groups.values())
+        tokens = {name: tuple(self.attention[name].source) for name in self.outputs if name in self.attention}
+        first_tokens = next(iter(tokens.values()), ())
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for name in self.outputs:
+            groups.setdefault(tokens.get(name, first_tokens), []).append(name)
+        return [self.with_systems(names) for names in groups.values()]
+
+
+class Paragraph(BaseModel):
+    """Sentences that were translated as one input."""
+
+    first_line: int
+    sources: list[str]
+    control: list[str]  # each one's translation alone
+    dropped: list[bool]
+    output: str
 
 
 class Texts(BaseModel):
@@ -58,6 +72,7 @@ class Examples(BaseModel):
     rule: str
     examples: list[Example]
     worst: dict[str, list[Example]] = {}  # each system's worst long sentences
+    paragraphs: dict[str, Paragraph] = {}  # and its worst paragraph
     texts: Texts | None = None  # from `score`, for `export`
 
     def to_bytes(self) -> bytes:
@@ -65,24 +80,32 @@ class Examples(BaseModel):
 
     @classmethod
     def load(cls, folder: Path) -> "Examples | None":
-        exists = (folder / EXAMPLES).exists()
-        return formats.EXAMPLES.read_record(cls, folder / EXAMPLES, "Delete it to draw the rest.") if exists else None
+        if not (folder / EXAMPLES).exists():
+            return None
+        return formats.EXAMPLES.read_record(cls, folder / EXAMPLES, "Delete it to draw the rest.")
 
 
 def chosen_examples(texts: Texts, counts: Counts, results: Results) -> Examples:
     def example(row: int, names: Iterable[str]) -> Example:
-        outputs = {name: texts.outputs[name][row] for name in names}
-        source, reference = texts.sources[row], texts.references[0][row]
-        return Example(length=counts.lengths[row], source=source, reference=reference, outputs=outputs)
+        return Example(
+            length=counts.lengths[row],
+            source=texts.sources[row],
+            reference=texts.references[0][row],
+            outputs={name: texts.outputs[name][row] for name in names},
+        )
 
-    scored = (counts.lengths > 0) & ~counts.blank & ~counts.seen
-    inside = [bucket.holds(counts.lengths) & scored for bucket in buckets_of(results.settings.buckets)]
-    long, worst = np.flatnonzero(results.first.retention.long.bounds.holds(counts.lengths) & scored), {}
+    scored = (counts.lengths > 0) & ~counts.blank & ~counts.seen & ~counts.copied
+    by_bucket = [
+        np.flatnonzero(bucket.holds(counts.lengths) & scored) for bucket in buckets_of(results.settings.buckets)
+    ]
+    long_rows = np.flatnonzero(results.first.retention.long.bounds.holds(counts.lengths) & scored)
+    worst = {}
     for name, system in counts.systems.items():
-        scores = [chrf(row) for row in system.rows[0, long]]
-        worst[name] = [example(long[i], [name]) for i in np.argsort(scores, kind="stable")[:_WORST] if scores[i] < 100]
+        scores = {row: chrf(system.rows[0, row]) for row in long_rows.tolist()}
+        lowest = sorted(scores, key=scores.__getitem__)[:_WORST]
+        worst[name] = [example(row, [name]) for row in lowest if scores[row] < 100]
     return Examples(
         rule="The first test sentence of each bucket, so none is picked for how it came out.",
-        examples=[example(int(rows.argmax()), texts.outputs) for rows in inside if rows.any()],
+        examples=[example(int(rows[0]), texts.outputs) for rows in by_bucket if len(rows)],
         worst=worst,
     )

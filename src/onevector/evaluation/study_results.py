@@ -66,6 +66,7 @@ class Cost(BaseModel):
     streams: bool  # has a `step` method; if not, it must keep its whole input
     lengths: list[CostAtLength]
     stopped: str | None = None  # why longer inputs were not measured
+    is_on_cpu: bool = True
 
 
 class Speed(BaseModel):

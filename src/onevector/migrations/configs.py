@@ -9,6 +9,7 @@ def switch_off_what_is_missing(data: Any) -> None:
     if not isinstance(data, dict):
         return
     data.setdefault("drop_overlap", False)
+    data.setdefault("drop_suspects", False)
     tokenizer = data.setdefault("tokenizer", {})
     if isinstance(tokenizer, dict):
         tokenizer.setdefault("keep_latin", False)

@@ -11,6 +11,7 @@ _EARLIER_SETTINGS = {
     "data.tokenizer.keep_latin": False,
     "data.tokenizer.byte_fallback": False,
     "data.drop_overlap": False,
+    "data.drop_suspects": False,
     "train.even_lengths": False,
     "train.label_smoothing": 0.0,
 }
@@ -30,10 +31,35 @@ def withdraw_faults(results: dict[str, Any]) -> None:
         system["faults"] = None
 
 
-def spell_out_settings(results: dict[str, Any]) -> None:
+def as_format_5(results: dict[str, Any]) -> None:
+    results["is_outdated"] = True  # intervals, tests and faults have new rules
     for system in _systems(results):
         if system.get("settings"):
             system["settings"] = _EARLIER_SETTINGS | system["settings"]
+        if cost := system.get("studies", {}).get("cost"):
+            cost["is_on_cpu"] = "CPU" in cost["device"]
+        if system.get("encoder"):
+            system["kind"] = "model"
+    _withdraw_names(results)
+    beside_the_curve = ("train.init_from", "evaluate.systems", "There is no line")
+    results["caveats"] = [warning for warning in results.get("warnings", []) if warning.startswith(beside_the_curve)]
+    about = results.get("about", {})
+    command, numbers = about.pop("To repeat", ""), about.pop("Its numbers will be", "")
+    if command.startswith("onevector run") and "NEW_DIR" not in command and "Joined from" not in about:
+        if not numbers.startswith("Only close"):
+            numbers = "Only close. An earlier version of onevector made these, and some of its defaults have changed."
+        results["repeating"] = {"commands": [command], "numbers": numbers}
+
+
+def _withdraw_names(value: Any) -> None:
+    """Each sentence's first word was counted as a name."""
+    if isinstance(value, dict):
+        if isinstance(value.get("diagnosis"), dict) and "names_kept" in value["diagnosis"]:
+            value["diagnosis"] |= {"names_kept": None, "names": 0}
+        value = list(value.values())
+    if isinstance(value, list):
+        for child in value:
+            _withdraw_names(child)
 
 
 def list_tests(counts: dict[str, Any]) -> None:
@@ -54,3 +80,29 @@ def mark_blank_references(counts: dict[str, Any]) -> None:
         reference_lengths = counts[f"rows.{test}.0"][0, :, 1]
         counts[f"blank.{test}"] = reference_lengths == 0
         counts[f"seen.{test}"] = np.zeros(len(reference_lengths), bool)
+
+
+def widen_fault_counts(counts: dict[str, Any]) -> None:
+    """What was not counted is -1. That includes names, since each sentence's first word was taken for one."""
+    names_kept, names, lines, empty, width = 4, 9, 19, 20, 23  # columns
+    for test, description in enumerate(counts["about"]["tests"]):
+        description["joins"] = {}
+        blank = counts[f"blank.{test}"]
+        counts[f"copied.{test}"] = np.zeros_like(blank)
+        for system in range(len(description["seeds"])):
+            if (old := counts.get(f"faults.{test}.{system}")) is None:
+                continue
+            new = np.pad(old, [(0, 0), (0, 0), (0, width - old.shape[2])], constant_values=-1)
+            new[..., [names_kept, names]] = -1
+            if old.shape[2] == lines:  # format 4's. With fewer, no fault can be named.
+                output_lengths = counts[f"rows.{test}.{system}"][..., 0]
+                new[..., lines] = ~blank
+                new[..., empty] = ~blank & (output_lengths == 0)
+            counts[f"faults.{test}.{system}"] = new
+
+
+def forget_work(record: dict[str, Any]) -> None:
+    """The record of a folder's files named the work that they were from in a list of labels."""
+    labels = record.pop("work")
+    record["command"] = labels[0] if labels and labels[0] in ("run", "score", "report", "export") else None
+    record["origins"] = [label.removeprefix("from ") for label in labels if label.startswith("from ")]

@@ -1,4 +1,4 @@
-"""A part whose class has no file of its own, as in a notebook's cell, is written to one.
+"""A class or a function that has no file of its own, as in a notebook's cell, is written to one.
 
 It is then watched, sent to workers and stored with its model, just as `file.py:Class` is.
 """
@@ -33,27 +33,36 @@ Model = TypeVar("Model", bound=ModelConfig)
 
 
 def load_with_classes(file: Path, overrides: Overrides) -> Experiment:
-    """As `loading.load`, but an override's value may be a class, or hold some."""
-    classes: dict[str, type] = {}
+    """As `loading.load`, but an override's value may be a class or a function, or hold some."""
+    classes: dict[str, Any] = {}
     if isinstance(overrides, Mapping):
         overrides = {key: _with_names(value, classes) for key, value in overrides.items()}
     experiment = loading.load(file, overrides)
     folder = Path(experiment.data.cache).expanduser() / "code"
     experiment.model = _with_files(experiment.model, classes, folder)
     experiment.models = {name: _with_files(entry, classes, folder) for name, entry in experiment.models.items()}
+    systems = experiment.evaluate.systems
+    experiment.evaluate.systems = {
+        name: name_of(classes[system], folder) if system in classes else system for name, system in systems.items()
+    }
     if classes:  # no command line can repeat it
         experiment.set_origin(replace(experiment.origin, command=()))
     return experiment
 
 
-def _with_names(value: Any, classes: dict[str, type]) -> Any:
+def _with_names(value: Any, classes: dict[str, Any]) -> Any:
     """The value with a name in place of each class, which is added to `classes`."""
     if isinstance(value, Mapping):
         return {key: _with_names(item, classes) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_with_names(item, classes) for item in value]
-    if not isinstance(value, type):
+    if not callable(value):
         return value
+    if not getattr(value, "__name__", "").isidentifier():
+        raise OnevectorError(
+            f"An override's value is {type(value).__name__}. Give a part's class and not an instance of it, and a "
+            "system as a function that is defined with `def`."
+        )
     name = f"class{len(classes)}:{value.__name__}"
     classes[name] = value
     return name
@@ -74,12 +83,13 @@ def class_in_main(name: str) -> type | None:
     return found if isinstance(found, type) else None
 
 
-def name_of(cls: type, folder: Path) -> str:
+def name_of(cls: Any, folder: Path) -> str:
     """What a config calls it. If it needs a file, that is written under `folder`."""
     if is_importable(cls) and cls.__qualname__ == cls.__name__:
         module = sys.modules[cls.__module__]
         is_single_file = is_editable(module) and not module.__package__
-        return f"{module.__file__ if is_single_file else module.__name__}:{cls.__name__}"
+        if is_single_file or isinstance(cls, type):
+            return f"{module.__file__ if is_single_file else module.__name__}:{cls.__name__}"
     code = _as_source(cls) or _as_pickle(cls)
     home = folder / digest([fingerprint(cls), code.helper_digests])
     if not (home / "cell.py").exists():

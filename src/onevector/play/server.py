@@ -32,7 +32,11 @@ def create_app(tasks: dict[str, Task], host: str) -> flask.Flask:
     app.config["MAX_CONTENT_LENGTH"] = 100_000
     app.json.sort_keys = False  # type: ignore[attr-defined]
     pages = templates(jinja2.PackageLoader("onevector.play", "templates"))
-    answers, curves = threading.Semaphore(MOST_WAITING), threading.Semaphore(MOST_WAITING)
+    answers = threading.Semaphore(MOST_WAITING)
+    curves = threading.Semaphore(MOST_WAITING)
+    has_decoder_only = any(
+        model.translator.model.encoder is None for task in tasks.values() for model in task.models.values()
+    )
     names = {"localhost", host.lower(), socket.gethostname().lower(), f"{socket.gethostname().lower()}.local"}
 
     @app.before_request
@@ -47,7 +51,9 @@ def create_app(tasks: dict[str, Task], host: str) -> flask.Flask:
     @app.get("/")
     def page() -> flask.Response:
         nonce = secrets.token_urlsafe()
-        response = flask.make_response(pages.get_template("play.html").render(tasks=tasks, nonce=nonce))
+        response = flask.make_response(
+            pages.get_template("play.html").render(tasks=tasks, nonce=nonce, has_decoder_only=has_decoder_only)
+        )
         own = f"script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
         response.headers["Content-Security-Policy"] = f"default-src 'none'; {own}; connect-src 'self'; img-src data:"
         return response

@@ -1,7 +1,8 @@
-"""The look of every figure. Systems differ in marker and dash as well as colour, so they survive grey print."""
+"""The look of every figure: its size, fonts, panels and legend, and how it is saved."""
 
 import base64
 import io
+import math
 import re
 import threading
 import warnings
@@ -18,7 +19,6 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 
 from onevector.errors import OnevectorError, suggest
-from onevector.evaluation.results import Results
 from onevector.runtime.progress import warn_once
 
 FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": None}  # no dates: same numbers, same file
@@ -27,9 +27,8 @@ GREY = "#888888"
 SIZES = {"column": (3.3, 2.6, 8), "page": (7.0, 3.6, 10), "slides": (11.0, 5.0, 18)}
 # For scripts that Matplotlib's own font lacks, if they are installed.
 _FALLBACK_FONTS = ["Noto Sans CJK JP", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI"]
-_OKABE_ITO = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"]
-_MARKERS = "os^Dv<>PXph"
-_DASHES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))]
+# Okabe and Ito's, which colour-blind readers can tell apart, and two more of Paul Tol's.
+COLOURS = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255", "#999933"]
 # Users' text must stay text, whatever their own style says.
 _FIXED = {
     "text.parse_math": False,
@@ -46,7 +45,7 @@ _DEFAULTS = {
     "axes.grid": True,
     "axes.grid.axis": "y",
     "axes.axisbelow": True,
-    "axes.prop_cycle": cycler(color=_OKABE_ITO),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
     "legend.handlelength": 2.6,
@@ -54,8 +53,6 @@ _DEFAULTS = {
     "legend.labelspacing": 0.3,
 }
 _SETTINGS = threading.RLock()  # Matplotlib's are global, so threads take turns
-
-Style = dict[str, Any]
 
 
 class NotebookFigure(Figure):
@@ -79,9 +76,11 @@ def styling(size: str | None) -> Iterator[None]:
     }
     with _SETTINGS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not|constrained_layout not|Data has no pos")
-        own: Any = matplotlib.rcParams
-        ours = {key: value for key, value in (_DEFAULTS | sizes).items() if own[key] == matplotlib.rcParamsDefault[key]}  # type: ignore[index]
-        fonts = {"font.family": [*own["font.family"], *filter(font_manager.get_font_names().count, _FALLBACK_FONTS)]}
+        users: Any = matplotlib.rcParams
+        matplotlibs: Any = matplotlib.rcParamsDefault
+        ours = {key: value for key, value in (_DEFAULTS | sizes).items() if users[key] == matplotlibs[key]}
+        installed = set(font_manager.get_font_names())
+        fonts = {"font.family": [*users["font.family"], *(font for font in _FALLBACK_FONTS if font in installed)]}
         settings: Any = ours | (sizes if size else {}) | fonts | _FIXED
         with matplotlib.rc_context(settings):
             yield
@@ -104,17 +103,6 @@ def save(figure: Figure, kind: str) -> bytes:
     return content.getvalue()
 
 
-def nth_style(place: int) -> Style:
-    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", _OKABE_ITO)
-    colour, marker, dash = (options[place % len(options)] for options in (colours, _MARKERS, _DASHES))
-    return {"color": colour, "marker": marker, "linestyle": dash}
-
-
-def styles_of(results: Results) -> dict[str, Style]:
-    """A system has the same style in every figure."""
-    return {name: nth_style(place) for place, name in enumerate(results.systems)}
-
-
 def width_in_ems(figure: Any) -> float:
     return float(72 * figure.get_figwidth() / matplotlib.rcParams["font.size"])
 
@@ -126,7 +114,7 @@ def is_narrow(figure: Any) -> bool:
 def grid(figure: Figure, count: int, columns: int = 2, **shared: Any) -> list[Any]:
     """That many axes, and a figure high enough for them. In a narrow one they stand above one another."""
     columns = 1 if is_narrow(figure) else min(count, columns)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure.set_figheight(figure.get_figheight() * (1 if count == 1 else 0.15 + 0.65 * rows))
     panels = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in panels[count:]:
@@ -136,8 +124,9 @@ def grid(figure: Figure, count: int, columns: int = 2, **shared: Any) -> list[An
 
 def legend(figure: Figure, lines: dict[str, Any]) -> None:
     """Above the axes, in as many columns as fit. The figure grows to hold it."""
-    columns = max(1, min(4, len(lines), int(width_in_ems(figure) / (4.4 + 0.57 * max(map(len, lines))))))
-    rows = -(-len(lines) // columns)
+    ems_for_each = 4.4 + 0.57 * max(map(len, lines))  # the sample of the line, and the label
+    columns = max(1, min(4, len(lines), int(width_in_ems(figure) / ems_for_each)))
+    rows = math.ceil(len(lines) / columns)
     figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 1.4 * rows * matplotlib.rcParams["font.size"] / 72)
 

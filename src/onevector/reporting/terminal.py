@@ -5,53 +5,96 @@ import os
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from onevector.evaluation.results import Results
-from onevector.reporting.findings import advice, conclusion, diagnosis, overall_on, warnings
-from onevector.reporting.sections.scores import summary_table
+from onevector.reporting.caveats import warnings
+from onevector.reporting.findings import advice, conclusion, diagnosis, overall_on, undiagnosed
+from onevector.reporting.sections import paragraphs
+from onevector.reporting.sections.comparisons import overall_not_judged, summary_table
+from onevector.reporting.sections.control import control
+from onevector.reporting.tables import Table
+from onevector.reporting.words import number
 
-_WIDTH, _MOST_FAULTS = 100, 3
-_SHORTER = {"Minus first": "Diff.", "Significant": "Sig."}
+_WIDTH = 100
+_MOST_FAULTS = 3  # sentences
+_SHORTER = {
+    "Minus first": "Diff.",
+    "Significant": "Sig.",
+    "Length ratio": "Length",
+    "Of that, at a limit": "At a limit",
+}
+
+Column = tuple[str, ...]  # its heading, and its cells
 
 
 def print_summary(results: Results) -> None:
-    console, summary = Console(markup=False, highlight=False, emoji=False), summary_table(results)
-    console.width = min(console.width, _WIDTH) if console.is_terminal or "COLUMNS" in os.environ else _WIDTH
-    headings = [_SHORTER.get(own, own.replace("–", "-")) for own in summary.header]
-    names, *columns = zip(headings, *summary.rows, strict=True)
-    for part in _parts(columns, console.width - max(map(cell_len, names))):
-        header, *body = zip(names, *part, strict=True)
-        table = Table(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
-        for column, heading in enumerate(header):
-            table.add_column(Text(heading), justify="right" if column else "left", overflow="fold")
-        for row in body:
-            table.add_row(*map(Text, row))
-        console.print(table, "")
+    console = Console(markup=False, highlight=False, emoji=False)
+    has_own_width = console.is_terminal or "COLUMNS" in os.environ
+    console.width = min(console.width, _WIDTH) if has_own_width else _WIDTH
+    if answers := paragraphs.answers(results):
+        console.print(*answers, *paragraphs.limits(results), "", sep="\n")
+        _print_table(console, paragraphs.joined_table(results))
+        console.print("Line by line:")
+    _print_table(console, models_table(results))
     key = "Retention is BLEU on long sentences over short."
-    key += " Diff. is from the first row; Sig. tests it." if results.comparisons else ""
-    others = [overall_on(title, test) for title, test in results.other_tests.items()]
-    for line in [
-        key,
-        conclusion(results),
-        *diagnosis(results)[:_MOST_FAULTS],
-        *others,
-        *warnings(results),
-        *advice(results),
-    ]:
-        console.print(line, soft_wrap=False)
+    if results.comparisons:
+        key += " Diff. is from the first row; Sig. tests it."
+    if _validation_losses(results):
+        key += " Loss is the best on validation data: choose settings by that."
+    against_control = control(results)
+    lines = [key, *overall_not_judged(results), against_control.conclusion if against_control else conclusion(results)]
+    lines += diagnosis(results)[:_MOST_FAULTS]
+    if all(system.origin != "published" for system in results.systems.values()):
+        lines += undiagnosed(results)
+    lines += [overall_on(title, test) for title, test in results.other_tests.items()]
+    for line in [*lines, *warnings(results), *advice(results)]:
+        console.print(line)
 
 
-def _parts(columns: list[tuple[str, ...]], room: int) -> list[list[tuple[str, ...]]]:
+def _validation_losses(results: Results) -> dict[str, float]:
+    """Of each model that was trained, as a mean over its seeds."""
+    by_seed = {
+        name: [run.validation_loss for run in system.training if run.validation_loss is not None]
+        for name, system in results.systems.items()
+    }
+    return {name: sum(losses) / len(losses) for name, losses in by_seed.items() if losses}
+
+
+def models_table(results: Results) -> Table:
+    """The summary, with each trained model's best validation loss."""
+    summary = summary_table(results)
+    losses = _validation_losses(results)
+    if not losses:
+        return summary
+    cells = [*(number(losses.get(name), 3) for name in results.systems), ""]
+    rows = [[*row, cell] for row, cell in zip(summary.rows, cells, strict=True)]
+    return Table([*summary.header, "Loss"], rows, bold=summary.bold)
+
+
+def _print_table(console: Console, table: Table) -> None:
+    headings = [_SHORTER.get(heading, heading.replace("–", "-")) for heading in table.header]
+    names, *columns = zip(headings, *table.rows, strict=True)
+    for group in _fitting_groups(columns, room=console.width - max(map(cell_len, names))):
+        header, *rows = zip(names, *group, strict=True)
+        shown = RichTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+        for place, heading in enumerate(header):
+            shown.add_column(Text(heading), justify="right" if place else "left", overflow="fold")
+        for row in rows:
+            shown.add_row(*map(Text, row))
+        console.print(shown, "")
+
+
+def _fitting_groups(columns: list[Column], room: int) -> list[list[Column]]:
     """The columns in groups that each fit the terminal, so that no name or number is broken."""
-    parts: list[list[tuple[str, ...]]] = []
+    groups: list[list[Column]] = []
     left = 0
     for column in columns:
         width = 1 + max(map(cell_len, column))
         if width > left:
-            parts.append([])
+            groups.append([])
             left = room
-        parts[-1].append(column)
+        groups[-1].append(column)
         left -= width
-    return parts
+    return groups

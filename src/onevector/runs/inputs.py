@@ -1,182 +1,133 @@
-"""An experiment's data and other inputs, read and shown before any training."""
+"""An experiment's prepared data and test sets, with the sentences that some model trained on marked."""
 
-import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from onevector.config.schema import DataConfig, EvaluateConfig, OtherTest
-from onevector.data.encoding import read_predefined
-from onevector.data.languages import length_of
+from onevector.config.schema import DataConfig, EvaluateConfig
+from onevector.data.held_out import read_other_test
 from onevector.data.prepare import prepare
 from onevector.data.prepared import PreparedCorpus
-from onevector.data.sources.files import open_files
-from onevector.data.sources.hub import open_hub
 from onevector.data.splits import trained_on
 from onevector.errors import OnevectorError
-from onevector.evaluation.counts import CountsBuilder
-from onevector.evaluation.results import THIN, buckets_of
-from onevector.evaluation.sentence_stats import bleu_metric, bleu_tokenizer
-from onevector.evaluation.texts import Text, output_warnings, reference_warnings
-from onevector.runs.outside import OutsideModel
-from onevector.runs.specs import ModelSpec, inherited_tokenizer, sources_of
+from onevector.evaluation.sentence_stats import bleu_metric
+from onevector.evaluation.text_warnings import reference_warnings
+from onevector.evaluation.texts import Text
+from onevector.runs.scoring import TestSet, bleu_tokenizer
+from onevector.runs.specs import ModelSpec, inherited_tokenizer
+from onevector.runs.training_text import training_text_of
 from onevector.runtime.progress import bars, log
-from onevector.storage.text import Pair
-from onevector.training.sampler import usable_rows
-
-_MOST_LISTED = 40  # files that were not read
-_UNKNOWN_TEXT = (
-    "{}: the text that {} trained on is not known, so it may have trained on test sentences, which would flatter the "
-    "scores."
-)
+from onevector.systems.base import GivenOutputs, System
+from onevector.systems.trained import TrainedModel
 
 
 @dataclass
 class Inputs:
     prepared: PreparedCorpus
-    tests: dict[str | None, list[Pair]]  # None is the run's own evaluated split
-    systems: dict[str, list[str]]  # the outputs of those evaluate.systems that are files
-    models: list[OutsideModel]  # the others
-    warnings: list[str]
-    seen: dict[str | None, np.ndarray]  # for each test set, which sentences a model trains on
+    test: TestSet  # the evaluated split
+    other_tests: dict[str, TestSet]
+    warnings: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # those of them without which a score could be misread
 
-    def reading(self) -> dict[str, str]:
-        """Each file with its split, the files that were not read, and the columns."""
-        manifest = self.prepared.manifest
-        reading = manifest.get("reading", {})
-        facts = {f"Read as {split}": ", ".join(files) for split, files in reading.get("files", {}).items()}
-        if spare := reading.get("not_read"):
-            more = f" and {len(spare) - _MOST_LISTED:,} more" if len(spare) > _MOST_LISTED else ""
-            facts["Not read"] = ", ".join(spare[:_MOST_LISTED]) + more
-        facts |= {"Revision": reading["revision"]} if "revision" in reading else {}
-        if columns := manifest.get("columns"):
-            facts["Columns"] = ". ".join(columns)
-        return facts
+    @property
+    def all_tests(self) -> list[TestSet]:
+        return [self.test, *self.other_tests.values()]
 
-    def counter(self, other: str | None, evaluate: EvaluateConfig) -> CountsBuilder:
-        sources, references = map(list, zip(*self.tests[other], strict=True))
-        tokenize = bleu_tokenizer(evaluate, self.prepared)
-        return CountsBuilder(sources, [references], self.prepared.unit, tokenize)
+    def add_caveat(self, caveat: str) -> None:
+        self.warnings.append(caveat)
+        self.caveats.append(caveat)
 
-    def longest_source(self, evaluate: EvaluateConfig) -> int:
+    def longest_source(self, examples: list[str]) -> int:
         """In tokens with the end mark, of all that will be translated."""
-        sources = [source for pairs in self.tests.values() for source, _ in pairs] + (evaluate.examples or [])
-        return 1 + max(map(len, self.prepared.tokenizer.source.encode(sources)))
-
-    def provenance(self) -> dict[str, Any]:
-        facts = {key: self.prepared.manifest[key] for key in ("splits", "joins", "dropped")}
-        facts |= {"reading": self.reading(), "warnings": self.warnings}
-        return {"fingerprint": self.prepared.folder.parent.name} | facts
+        sources = [source for test in self.all_tests for source in test.source.lines]
+        return 1 + max(map(len, self.prepared.tokenizer.source.encode(sources + examples)))
 
 
 def read_inputs(
-    data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec], models: list[OutsideModel]
+    data: DataConfig, evaluate: EvaluateConfig, specs: Collection[ModelSpec], outside: dict[str, System]
 ) -> Inputs:
-    tests, warnings = dict[str | None, list[Pair]](), []
-    # First, so that a wrong path costs no time. Whoever is tuning on the validation split must not see any test set.
-    on_test = evaluate.split == "test"
-    for name, test in evaluate.other_tests.items() if on_test else ():
-        tests[name], found = read_other_test(name, test, data)
-        log.info(f"Other test set {name}: {len(tests[name]):,} pairs")
-        warnings += found
-    files = {name: path for name, path in evaluate.systems.items() if all(name != model.name for model in models)}
-    outputs = {name: Text.read(Path(path).expanduser()) for name, path in files.items() if on_test}
+    # These come first, so that a wrong path costs no time. Whoever tunes on the validation split sees no test set.
+    named_tests = evaluate.other_tests if evaluate.split == "test" else {}
+    others = {name: read_other_test(name, test, data) for name, test in named_tests.items()}
+    for name, other in others.items():
+        log.info(f"Other test set {name}: {len(other.pairs):,} pairs")
 
     with bars() as add_bar:
         prepared = prepare(data, add_bar("Preparing"), inherited_tokenizer(specs))
-    warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
-    bleu_metric(bleu_tokenizer(evaluate, prepared))  # it may need a package
-    tests = {None: prepared.sentences(evaluate.split), **tests}
-    keys, seen = _training_keys(specs, prepared, data, warnings), {}
-    for model in models:
-        own, is_all = sources_of(model.folder, Path(data.cache).expanduser())
-        keys, place = np.union1d(keys, own), f"evaluate.systems.{model.name}"
-        if count := int(trained_on([source for source, _ in tests[None]], own).sum()):
-            warnings.append(f"{place}: this model trained on {count:,} of the {evaluate.split} sentences.")
-        warnings += [] if is_all else [_UNKNOWN_TEXT.format(place, "this model")]
-    for title, pairs in tests.items():
-        sources, references = (
-            Text(f"the {title or evaluate.split} set", list(side)) for side in zip(*pairs, strict=True)
-        )
-        seen[title] = trained_on(sources.lines, keys)
-        warnings += _overlap_warnings(title, evaluate.split, seen[title]) + reference_warnings(sources, references)
-    references = Text("the test set", [reference for _, reference in tests[None]])
-    for name, text in outputs.items():
-        try:
-            text.fit_to(references)
-        except OnevectorError as error:
-            raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error
-        warnings += output_warnings(text, references)
-    inputs = Inputs(prepared, tests, {name: text.lines for name, text in outputs.items()}, models, warnings, seen)
-    _show(inputs, data, evaluate)
-    for limit in sorted({spec.system.train.max_length or 0 for spec in specs} - {0}):
-        if skipped := int((~usable_rows(prepared.split("train").index, limit)).sum()):
-            log.info(f"Not trained on: {skipped:,} pairs over {limit} {prepared.unit} (train.max_length)")
+    tokenize = bleu_tokenizer(evaluate, prepared)
+    bleu_metric(tokenize)  # it may need a package
+    inputs = Inputs(
+        prepared,
+        TestSet.of_pairs(evaluate.split, prepared.sentences(evaluate.split), prepared.unit, tokenize),
+        {name: TestSet.of_pairs(name, other.pairs, prepared.unit, tokenize) for name, other in others.items()},
+    )
+    inputs.warnings += [warning for other in others.values() for warning in other.warnings]
+    inputs.warnings += prepared.manifest.get("reading", {}).get("warnings", []) + prepared.manifest["warnings"]
+
+    own_keys = _keys_of_own_models(specs, data, inputs)
+    all_keys = np.union1d(own_keys, _keys_of_outside_models(outside, data, inputs))
+    for test in inputs.all_tests:  # all systems are scored on the same sentences
+        test.seen = trained_on(test.source.lines, all_keys)
+        inputs.warnings += _overlap_warnings(test, is_left_out=test is inputs.test)
+        inputs.warnings += reference_warnings(test.source, test.references[0])
+    seen_by_own = trained_on(inputs.test.source.lines, own_keys)
+    for name, system in outside.items():
+        if isinstance(system, GivenOutputs):
+            _fit_file(name, system.text, inputs.test, seen_by_own)
     return inputs
 
 
-def _training_keys(
-    specs: Collection[ModelSpec], prepared: PreparedCorpus, data: DataConfig, warnings: list[str]
-) -> np.ndarray:
-    """Of every source that a model trains on. All models are scored on the same sentences."""
-    keys = prepared.source_keys()
-    for spec in {spec.parent.folder: spec for spec in specs if spec.parent}.values():
-        assert spec.parent
-        spec.parent.refuse_other_languages(data, prepared)
-        own, is_all = spec.sources(prepared, data)
-        keys = np.union1d(keys, own)
-        warnings += [] if is_all else [_UNKNOWN_TEXT.format("train.init_from", spec.system.train.init_from)]
+def _unknown_text(key: str, model: str) -> str:
+    return (
+        f"{key}: the text that {model} trained on is not known, so it may have trained on test sentences, which would "
+        "flatter the scores."
+    )
+
+
+def _keys_of_own_models(specs: Collection[ModelSpec], data: DataConfig, inputs: Inputs) -> np.ndarray:
+    keys = inputs.prepared.source_keys()
+    one_for_each_parent = {spec.parent.folder: (spec, spec.parent) for spec in specs if spec.parent}
+    for spec, parent in one_for_each_parent.values():
+        parent.refuse_other_languages(data, inputs.prepared)
+        text = spec.training_text(inputs.prepared, data)
+        keys = np.union1d(keys, text.keys)
+        if not text.is_complete:
+            inputs.add_caveat(_unknown_text("train.init_from", str(spec.entry.train.init_from)))
     return keys
 
 
-def _overlap_warnings(other_test: str | None, split: str, seen: np.ndarray) -> list[str]:
-    fate = "The set is scored with and without them." if other_test else "They are left out of the scores."
-    count = f"{seen.sum():,} of {len(seen):,} {other_test or split} sentences also occur in training"
-    return [f"{count} (the first is pair {seen.argmax() + 1}). {fate}"] if seen.any() else []
+def _keys_of_outside_models(outside: dict[str, System], data: DataConfig, inputs: Inputs) -> np.ndarray:
+    keys = np.zeros(0, "<u8")
+    for name, system in outside.items():
+        if not isinstance(system, TrainedModel):
+            continue
+        key = f"evaluate.systems.{name}"
+        text = training_text_of(system.folder, Path(data.cache))
+        keys = np.union1d(keys, text.keys)
+        if count := int(trained_on(inputs.test.source.lines, text.keys).sum()):
+            inputs.add_caveat(f"{key}: this model trained on {count:,} of the {inputs.test.name} sentences.")
+        if not text.is_complete:
+            inputs.add_caveat(_unknown_text(key, "this model"))
+    return keys
 
 
-def _show(inputs: Inputs, data: DataConfig, evaluate: EvaluateConfig) -> None:
-    prepared = inputs.prepared
-    manifest, unit = prepared.manifest, prepared.unit
-    log.info(f"Prepared data: {prepared.folder}")
-    for name, split in manifest["splits"].items():
-        log.info(
-            f"  {name}: {split['pairs']:,} pairs of {split['shortest']} to {split['longest']} {unit}, "
-            f"median {split['median']} ({split['origin']})"
-        )
-    for label, text in inputs.reading().items():
-        log.info(f"  {label[0].lower()}{label[1:]}: {text}")
-    for language, sentence in zip(data.languages, prepared.training_pair(0), strict=False):
-        log.info(f"  first training pair, {language}: {sentence[:150]!r}")
-    if manifest["joins"]:
-        log.info(f"  of the training pairs, {manifest['joins']:,} are joins of short ones (data.joins)")
-    for reason, count in manifest["dropped"].items():
-        log.info(f"  dropped from training: {count:,} for {reason}")
-    for warning in inputs.warnings:
-        log.warning(warning)
-
-    lengths = np.array([length_of(source, unit) for source, _ in inputs.tests[None]])
-    sizes = {bucket: int(bucket.holds(lengths).sum()) for bucket in buckets_of(evaluate.buckets)}
-    if thin := [f"{b} ({size})" for b, size in sizes.items() if size < THIN and b.lo <= lengths.max()]:
-        log.warning(
-            f"Under {THIN} {evaluate.split} sentences, too few for a curve, at {', '.join(thin)} {unit}. "
-            "Widen evaluate.buckets, or use more data."
-        )
+def _overlap_warnings(test: TestSet, is_left_out: bool) -> list[str]:
+    if not test.seen.any():
+        return []
+    fate = "They are left out of the scores." if is_left_out else "The set is scored with and without them."
+    count = f"{test.seen.sum():,} of {len(test.seen):,} {test.name} sentences"
+    return [f"{count} also occur in training (the first is pair {test.seen.argmax() + 1}). {fate}"]
 
 
-def read_other_test(name: str, test: OtherTest, data: DataConfig) -> tuple[list[Pair], list[str]]:
-    """The whole of a local file, or the test split of a data set on the Hub."""
-    key, path = f"evaluate.other_tests.{name}", Path(test.path).expanduser()
-    if path.is_dir():
-        raise OnevectorError(f"{key}.path: {path} is a folder. Name a table in it, or one of two line-aligned files.")
-    data = data.model_copy(update=test.model_dump(exclude={"note"}) | dict.fromkeys(["files", "max_pairs", "revision"]))
+def _fit_file(name: str, text: Text, test: TestSet, seen_by_own: np.ndarray) -> None:
+    """It has a line for each sentence, or, as from `export`, for each that is scored."""
+    for left_out in (test.seen, seen_by_own):
+        if left_out.any() and text.filled <= (~left_out).sum() <= len(text.lines) < len(left_out):
+            lines = iter(text.lines)
+            text.lines = ["" if is_left_out else next(lines) for is_left_out in left_out]
     try:
-        streams = (open_files(path, data) if path.exists() else open_hub(data, "test")).read()
-        return read_predefined(streams.get("test") or streams["train"], f"remove {key}", data.task == "echo")
+        text.fit_to(test.references[0])
     except OnevectorError as error:
-        # The readers' remedies name the keys of the training data.
-        message = re.sub(r"(?<![^\s'])data(?=\.(path|columns|hub_config)\b(?!\.\w))", lambda _: key, str(error))
-        raise OnevectorError(message) from error
+        raise OnevectorError(f"evaluate.systems.{name}: {error} `onevector export` writes the test set.") from error

@@ -1,21 +1,33 @@
-"""Each model and seed of an experiment: what its folder holds, and whether to train it, replace it or leave it."""
+"""One model and seed of an experiment: what its folder holds, and how it is trained and opened."""
 
-import shlex
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from onevector.config.entries import entry_for
-from onevector.config.overrides import as_override
-from onevector.config.schema import DataConfig, Experiment
+from onevector.config.schema import DataConfig
 from onevector.data.prepared import PreparedCorpus
-from onevector.errors import OnevectorError
-from onevector.runs.folder import finished_models
+from onevector.parts.build import build_model
 from onevector.runs.specs import ModelSpec
 from onevector.runtime.progress import ProgressCallback, log
 from onevector.storage.files import DamagedFile, check_digests, write_bytes
-from onevector.storage.model_folder import METADATA, TRAINED_ON, WEIGHTS, ModelMetadata, foreign_file
+from onevector.storage.model_folder import METADATA, TRAINED_ON, WEIGHTS, ModelMetadata
+from onevector.storage.recipe import Change
 from onevector.translator import Translator
+
+if TYPE_CHECKING:
+    from onevector.training.fit import Training
+
+
+class Conflict(NamedTuple):
+    """A folder holds other training than what is asked for."""
+
+    folder: Path
+    changes: list[Change]  # none if it cannot be told what its weights are
+
+    def __str__(self) -> str:
+        if not self.changes:
+            return f"{self.folder} holds weights, but its {METADATA} is missing or damaged."
+        return f"{self.folder} was trained before these changed: {'; '.join(map(str, self.changes))}."
 
 
 @dataclass
@@ -44,15 +56,14 @@ class Job:
     def has_weights(self) -> bool:
         return (self.folder / WEIGHTS).exists() or self.has_checkpoint()
 
-    def conflict(self) -> str | None:
-        """Why the training that the folder holds is not what is asked for, if it is not."""
+    def conflict(self) -> Conflict | None:
         if not self.has_weights():
             return None
         try:
             changes = self.metadata.changes_from(ModelMetadata.read(self.folder), self.spec.defaults)
         except DamagedFile:
-            return f"{self.folder} holds weights, but its {METADATA} is missing or damaged."
-        return f"{self.folder} was trained before these changed: {'; '.join(map(str, changes))}." if changes else None
+            return Conflict(self.folder, [])
+        return Conflict(self.folder, changes) if changes else None
 
     def has_older_model_code(self) -> bool:
         return self.has_weights() and ModelMetadata.read(self.folder).model_code != self.metadata.model_code
@@ -64,13 +75,17 @@ class Job:
             check_digests(self.folder, {WEIGHTS: outcome.files.get(WEIGHTS, "") if outcome else ""})
         except DamagedFile:
             return False
-        return not self.conflict()
+        return self.conflict() is None
+
+    def lost_vocabulary(self) -> dict[Path, bytes]:
+        """Its files that are missing or damaged, with what they should hold."""
+        files = {self.folder / name: content for name, content in self.prepared.tokenizer.files().items()}
+        return {path: content for path, content in files.items() if not path.exists() or path.read_bytes() != content}
 
     def restore_vocabulary(self) -> None:
-        for name, content in self.prepared.tokenizer.files().items():
-            if not (self.folder / name).exists() or (self.folder / name).read_bytes() != content:
-                log.warning(f"{self.folder / name} was missing or damaged, and is restored.")
-                write_bytes(self.folder / name, content)
+        for path, content in self.lost_vocabulary().items():
+            log.warning(f"{path} was missing or damaged, and is restored.")
+            write_bytes(path, content)
 
     def lay_out(self, data: DataConfig) -> None:
         if self.has_weights():
@@ -78,95 +93,33 @@ class Job:
             self.metadata.model_code = stored.model_code  # the code that training began with
             if stored.outcome:
                 log.warning(f"The weights in {self.folder} are damaged, and will be made again.")
-        keys, self.metadata.knows_its_sources = self.spec.sources(self.prepared, data)
-        files = self.prepared.tokenizer.files() | {TRAINED_ON: keys.tobytes()}
-        self.metadata.lay_out(self.folder, files, self.spec.code)
+        text = self.spec.training_text(self.prepared, data)
+        self.metadata.knows_its_sources = text.is_complete
+        data_files = self.prepared.tokenizer.files() | {TRAINED_ON: text.keys.tobytes()}
+        self.metadata.lay_out(self.folder, data_files, self.spec.code)
 
-    def train(self, progress: ProgressCallback) -> None:
-        from onevector.training.fit import Training, fit  # Lightning is slow to import, and translating needs none
+    def training(self, may_use_graphs: bool = True) -> "Training":
+        from onevector.training.fit import Training  # Lightning is slow to import, and translating needs none
+
+        return Training(self.name, self.folder, self.metadata, self.spec.code, self.prepared, may_use_graphs)
+
+    def train(self, progress: ProgressCallback, may_use_graphs: bool = True) -> None:
+        from onevector.training.fit import fit
 
         self.spec.check_unchanged()
-        fit(Training(self.name, self.folder, self.metadata, self.spec.code, self.prepared), progress)
+        fit(self.training(may_use_graphs), progress)
+
+    def training_bytes(self) -> int:
+        """An estimate of its memory on a GPU."""
+        from onevector.training.footprint import training_bytes
+
+        recipe = self.metadata.recipe
+        model = build_model(recipe.model, self.spec.code, *self.prepared.tokenizer.sizes)
+        return training_bytes(model, self.prepared.split("train"), recipe.train)
 
     def translator(self) -> Translator:
         # The experiment's own code and tokenizer: a copy in the folder may have come from anywhere.
         self.spec.check_unchanged()
-        model, train, tokenizer = self.metadata.recipe.model, self.metadata.recipe.train, self.prepared.tokenizer
+        model, train = self.metadata.recipe.model, self.metadata.recipe.train
+        tokenizer = self.prepared.tokenizer
         return Translator.open(self.folder, model, self.spec.code, tokenizer, train.accelerator, train.fast_path)
-
-
-@dataclass
-class Plan:
-    to_train: list[Job] = field(default_factory=list)
-    replaced: list[Job] = field(default_factory=list)  # each gives way to its replacement
-    stale: list[Job] = field(default_factory=list)  # replacements that were begun with yet other settings or code
-
-
-def plan_training(jobs: list[Job], overwrite: bool, retrain: Collection[str]) -> Plan:
-    starts = {job.spec.parent.folder.resolve() for job in jobs if job.spec.parent}
-    for job in jobs:
-        if job.folder.resolve() in starts and (job.spec.parent or job.conflict()):
-            raise OnevectorError(
-                f"train.init_from names {job.folder}, which this run would replace. Choose another --out."
-            )
-    if not overwrite:
-        refuse_conflicts([job for job in jobs if job.name not in retrain])
-    plan = Plan()
-    for job in jobs:
-        new = job.replacement()
-        if job.has_weights():
-            # Weights that cannot be resumed would be written over by the first validation.
-            is_replaced = job.conflict() or job.name in retrain or not (job.has_checkpoint() or job.is_trained())
-        else:
-            is_replaced = new.is_trained()  # a kill came in the middle of the swap
-        if is_replaced:
-            plan.replaced.append(job)
-            if job.has_weights() and (new.conflict() or new.has_older_model_code()):
-                plan.stale.append(new)
-            elif new.is_trained():
-                continue
-            plan.to_train.append(new)
-        elif job.is_trained():
-            log.info(f"Already trained: {job.label}")
-        else:
-            plan.to_train.append(job)
-    unclaimed = [job for job in plan.to_train if not (job.folder / METADATA).exists()]
-    for job in [*plan.replaced, *plan.stale, *unclaimed]:
-        if file := foreign_file(job.folder):
-            raise OnevectorError(f"{file} is not onevector's, and this model's folder would be replaced. Move it.")
-    kept = [job for job in jobs if all(job is not other for other in plan.replaced)]
-    if older := list(dict.fromkeys(job.name for job in kept if job.has_older_model_code())):
-        flags = " ".join(f"--retrain {shlex.quote(name)}" for name in older)
-        log.info(f"Note: onevector's own model code has changed since training. To train from the start, add {flags}.")
-    return plan
-
-
-def refuse_conflicts(jobs: list[Job]) -> None:
-    if conflicts := [(job, conflict) for job in jobs if (conflict := job.conflict())]:
-        job, conflict = conflicts[0]
-        others = f" So were {len(conflicts) - 1} more." if len(conflicts) > 2 else " So was one more."
-        longer = as_override(["models", job.name, "train", "init_from"], None).replace("=null", "=")
-        advice = "Choose another --out to keep both, or pass --overwrite to `run` or `train` to train the changed "
-        advice += "models again."
-        if "train.steps from" in conflict:
-            start = longer + shlex.quote(str(job.folder))
-            advice += f" To train a finished model longer, start from it in a new --out: {start}"
-        raise OnevectorError(f"{conflict}{others if conflicts[1:] else ''} {advice}")
-
-
-def left_out(experiment: Experiment, out: Path) -> list[str]:
-    """A warning for each trained model in the folder that the experiment does not name."""
-    warnings = []
-    for name, seeds in finished_models(out).items():
-        if name not in experiment.models:
-            recipe = next(iter(seeds.values())).recipe
-            what, remedy = name, as_override(["models", name], entry_for(recipe.model, recipe.train, experiment))
-        elif spare := sorted(set(seeds) - set(experiment.seeds_of(name))):
-            what = f"{name} with seed {', '.join(map(str, spare))}"
-            remedy = as_override(["models", name, "seeds"], [*experiment.seeds_of(name), *spare])
-        else:
-            continue
-        warnings.append(
-            f"{out} also holds the trained model {what}, which this command leaves out. To include it, add {remedy}"
-        )
-    return warnings

@@ -1,4 +1,4 @@
-"""The version of each kind of stored file. A file is upgraded here as it is loaded, so no other code knows a version."""
+"""The version of each kind of stored file. A file is upgraded here as it is loaded, so nothing else knows a version."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -61,17 +61,18 @@ class Format:
             raise DamagedFile(f"{path} is damaged at {place}: {problem['msg']}. {remedy}".strip()) from error
 
 
-CONFIG = Format(5, {4: configs.spell_out_switches})
+CONFIG = Format(5, {5: configs.spell_out_switches})
 MODEL = Format(5, {3: models.gather_code_digests, 5: models.spell_out_data_settings})
 CHECKPOINT = Format(3, {3: checkpoints.as_lightnings})
 OWN_TRAINER_CHECKPOINT = Format(MODEL.version, {3: checkpoints.fuse_optimizer})  # it has the version of its model
 PREPARED = Format(3, {3: models.spell_out_task})
-RESULTS = Format(5, {4: results.withdraw_faults, 5: results.spell_out_settings})
-COUNTS = Format(4, {2: results.list_tests, 4: results.mark_blank_references})
-EXAMPLES = Format(3)
+RESULTS = Format(5, {4: results.withdraw_faults, 5: results.as_format_5})
+COUNTS = Format(5, {2: results.list_tests, 4: results.mark_blank_references, 5: results.widen_fault_counts})
+EXAMPLES = Format(5)
 OUTPUTS = Format(1)  # a model's translations and studies
 TRACKERS = Format(1)
-OWNERSHIP = Format(1)
+OUTPUT_CACHE = Format(1)  # what an outside system wrote
+OWNERSHIP = Format(2, {2: results.forget_work})
 HUB_NOTES = Format(1)  # what the Hub said of a data set, for when it cannot be reached
 
 

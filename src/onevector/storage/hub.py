@@ -16,6 +16,10 @@ Answer = TypeVar("Answer")
 class Unreachable(OnevectorError):
     """What was seen earlier may stand in."""
 
+    def __init__(self, summary: str, rest: str = ""):
+        super().__init__(f"{summary}{rest}")
+        self.summary = summary
+
 
 class NotOnHub(OnevectorError):
     """No repository of that name can be read."""
@@ -50,6 +54,10 @@ class _Failure(NamedTuple):
         return not self.status and bool(re.search(no_connection, self.classes))
 
 
+def is_repository_id(text: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", text, re.ASCII))
+
+
 def ask_hub(key: str, name: str, instead: str, request: Callable[[], Answer]) -> Answer:
     """`key` is the config's, and `instead` says how to do without the Hub. A busy Hub is asked again."""
     pauses = list(_PAUSES)
@@ -65,7 +73,9 @@ def ask_hub(key: str, name: str, instead: str, request: Callable[[], Answer]) ->
 
 def _explained(failure: _Failure, key: str, name: str, instead: str) -> OnevectorError:
     if failure.is_busy:
-        return Unreachable(f"The Hub is too busy to give {name} (HTTP {failure.status}). Try again in a few minutes.")
+        return Unreachable(
+            f"The Hub is too busy to give {name}", f" (HTTP {failure.status}). Try again in a few minutes."
+        )
     if failure.is_gated:
         return NotOnHub(f"{name} is gated. Accept its terms on its page on the Hub, and run `hf auth login`.")
     if "RevisionNotFound" in failure.classes:
@@ -78,8 +88,8 @@ def _explained(failure: _Failure, key: str, name: str, instead: str) -> Onevecto
         )
     if failure.is_offline:
         return Unreachable(
-            f"The Hub cannot be reached for {name} ({failure.detail}), and its cache lacks that part. "
-            f"Check the network and HF_HUB_OFFLINE. {instead}"
+            f"The Hub cannot be reached for {name}",
+            f" ({failure.detail}), and its cache lacks that part. Check the network and HF_HUB_OFFLINE. {instead}",
         )
     return OnevectorError(f"Cannot load {name} from the Hub ({failure.detail}). {instead}")
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from onevector.config.schema import DataConfig, EvaluateConfig
-from onevector.data.languages import length_of
 from onevector.data.prepared import EncodedPair, PreparedCorpus
+from onevector.data.scripts import length_of
 from onevector.model.base import TranslationModel
 from onevector.storage.model_folder import Code
 from onevector.storage.recipe import Recipe

@@ -43,7 +43,7 @@ def cost(context: Context) -> Cost:
 
 def measure(reader: Encoder, input_size: int, device: torch.device, lengths: Sequence[int]) -> Cost:
     """The reader is moved and not copied: a copy's recurrent weights would no longer lie in cuDNN's one buffer."""
-    measured = Cost(device=device_name(device), streams=False, lengths=[])
+    measured = Cost(device=device_name(device), streams=False, lengths=[], is_on_cpu=device.type == "cpu")
     for tokens in lengths:
         x = torch.randn(1, tokens, input_size, device=device, requires_grad=True)
         try:

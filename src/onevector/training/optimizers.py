@@ -47,7 +47,7 @@ def make_optimizer(model: TranslationModel, config: TrainConfig) -> torch.optim.
 
 
 def _hidden_matrices(model: TranslationModel) -> list[Tensor]:
-    """Those of the linear and recurrent layers. Embeddings are left to AdamW, since a step reaches few of their rows."""
+    """Those of the linear and recurrent layers. Embeddings are left to AdamW, as a step reaches few of their rows."""
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.RNNBase)]
     return list(dict.fromkeys(weight for layer in layers for weight in layer.parameters() if weight.ndim == 2))
 

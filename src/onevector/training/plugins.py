@@ -62,6 +62,10 @@ def _make(key: str, config: LightningClass, arguments: dict[str, Any]) -> Any:
         raise OnevectorError(f"train.{key}: cannot make {config.class_path} ({explain(error)}).") from error
 
 
+def _as_lightning_names_it(row: Row) -> Row:
+    return {"val_loss" if key == "validation_loss" else key: value for key, value in row.items()}
+
+
 class Trackers:
     """The user's loggers for one model and seed. Each has a run of its own, which is reopened after a stop."""
 
@@ -87,7 +91,7 @@ class Trackers:
             except Exception as error:
                 raise OnevectorError(f"train.loggers: {config.class_path} fails ({explain(error)}).") from error
             if run_id is None:
-                log_rows(logger, history)
+                log_rows(logger, [_as_lightning_names_it(row) for row in history])
                 self.stored["runs"][key] = logger.version
                 write_json(self.file, self.stored)
         return self.loggers

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onevector.data.sources.corpus import Notes, Row
 from onevector.errors import OnevectorError
-from onevector.storage.text import read_lines
+from onevector.storage.text import MAX_SENTENCE, read_lines
 
 SEG_ADVICE = r"Save its segments, one on each line: sed -n 's|.*<seg[^>]*>\(.*\)</seg>.*|\1|p' FILE > plain.txt"
 # The lines between sentences in IWSLT's and Europarl's own releases.
@@ -16,33 +16,49 @@ _MARKUP = re.compile(
 )
 
 
-def read_sentences(path: Path, keep_long: bool = False) -> Iterator[str]:
-    for number, line in enumerate(read_lines(path, keep_long=keep_long), 1):
+def read_sentences(path: Path, limit: int = MAX_SENTENCE, keep_long: bool = False) -> Iterator[str]:
+    for number, line in enumerate(read_lines(path, limit, keep_long), 1):
         if line.lstrip()[:8].lower() == "<seg id=":
             advice = SEG_ADVICE.replace("FILE", path.name)
             raise OnevectorError(f"{path}, line {number}: this is SGML or XML, and not plain text. {advice}")
         yield line
 
 
+class _Tally:
+    """Of one file's lines."""
+
+    def __init__(self) -> None:
+        self.lines = 0
+        self.last_filled = 0
+
+    def is_filled(self, line: str | None) -> bool:
+        """Count the next line. It is None past the file's end."""
+        if line is None:
+            return False
+        self.lines += 1
+        if line.strip():
+            self.last_filled = self.lines
+        return self.last_filled == self.lines
+
+
 def read_aligned(source: Path, target: Path, notes: Notes) -> Iterator[Row]:
     """Pairs from two files. Blank lines at their ends do not count, and over-long ones are the caller's to drop."""
-    totals, last_filled, blank_run = [0, 0], [0, 0], 0
-    for number, lines in enumerate(zip_longest(read_sentences(source, True), read_sentences(target, True)), 1):
-        for side, line in enumerate(lines):
-            totals[side] += line is not None
-            if line and not line.isspace():
-                last_filled[side] = number
-        if number not in last_filled:
-            blank_run += 1
-        elif None not in lines:
-            yield from [(number, ("", ""))] * blank_run
-            blank_run = 0
-            if all(map(_MARKUP.fullmatch, lines)):
+    sources, targets = _Tally(), _Tally()
+    blank_rows = 0  # held back until it is known that more text follows
+    lines = zip_longest(read_sentences(source, keep_long=True), read_sentences(target, keep_long=True))
+    for number, (source_line, target_line) in enumerate(lines, 1):
+        has_text = [sources.is_filled(source_line), targets.is_filled(target_line)]
+        if not any(has_text):
+            blank_rows += 1
+        elif source_line is not None and target_line is not None:
+            yield from (Row(blank, ("", "")) for blank in range(number - blank_rows, number))
+            blank_rows = 0
+            if _MARKUP.fullmatch(source_line) and _MARKUP.fullmatch(target_line):
                 notes.dropped["a line of markup, such as <doc> or <url>"] += 1
             else:
-                yield number, (lines[0], lines[1])
-    if totals[0] != totals[1] and last_filled[0] != last_filled[1]:
-        raise unequal_lines(source, last_filled[0], target, last_filled[1])
+                yield Row(number, (source_line, target_line))
+    if sources.lines != targets.lines and sources.last_filled != targets.last_filled:
+        raise unequal_lines(source, sources.last_filled, target, targets.last_filled)
 
 
 def unequal_lines(first: object, first_count: int, second: object, second_count: int) -> OnevectorError:

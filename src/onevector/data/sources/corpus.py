@@ -7,12 +7,26 @@ from typing import Any, NamedTuple
 
 from onevector.storage.text import Pair
 
-SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"}
-SPLIT_NAMES |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+    "dev": "validation",
+}
 SCRIPT_ADVICE = "is only a loading script, which onevector does not run. Use a Parquet or text copy of the data set."
 
-Row = tuple[int, Pair]  # with its line or row number
-Numbered = tuple[int, list[str]]  # a row of a table, likewise
+
+class Row(NamedTuple):
+    number: int  # its line, or its row in a file that has no lines
+    pair: Pair
+
+
+class TableRow(NamedTuple):
+    number: int
+    cells: list[str]
 
 
 @dataclass
@@ -21,7 +35,9 @@ class Notes:
 
     columns: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)  # by reason
+    # Where the content says that rows are not pairs. Training goes on without them, but a test set is never filtered.
+    suspects: list[str] = field(default_factory=list)
 
 
 class Stream(NamedTuple):

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from onevector.data.sources.corpus import Corpus, Notes, Stream
 from onevector.storage.text import Pair
@@ -11,8 +12,18 @@ DEFAULT_PAIRS = 100_000
 _GRAMMAR_VERSION = 1  # part of the data's fingerprint
 
 
-def _glossary(entries: str) -> list[list[str]]:
-    return [entry.split(":") for entry in entries.split()]
+class _Word(NamedTuple):
+    english: str
+    invented: str
+
+
+class _Phrase(NamedTuple):
+    english: list[str]
+    invented: list[str]
+
+
+def _glossary(entries: str) -> list[_Word]:
+    return [_Word(*entry.split(":")) for entry in entries.split()]
 
 
 # A noun's last letter is its gender.
@@ -26,43 +37,47 @@ _ADVERBS = _glossary("today:hodi again:nove slowly:lente outside:fori")
 _CONJUNCTIONS = _glossary("and:e but:sed because:kar while:dum")
 _ARTICLES = {False: _glossary("the:l one:un this:kest"), True: _glossary("the:l two:du these:kest")}
 
-Words = tuple[list[str], list[str]]  # source, target
 
-
-def _noun_phrase(rng: random.Random, plural: bool) -> Words:
-    article, noun = rng.choice(_ARTICLES[plural]), rng.choice(_NOUNS)
+def _noun_phrase(rng: random.Random, plural: bool) -> _Phrase:
+    """Adjectives follow the noun. They and the article agree with it."""
+    article = rng.choice(_ARTICLES[plural])
+    noun = rng.choice(_NOUNS)
     adjectives = rng.sample(_ADJECTIVES, rng.choice([0, 0, 1, 1, 2]))
     number = "s" if plural else ""
-    ending = noun[1][-1] + number
-    source = [article[0], *(english for english, _ in adjectives), noun[0] + number]
-    return source, [article[1] + ending, noun[1] + number, *(stem + ending for _, stem in adjectives)]
+    ending = noun.invented[-1] + number
+    english = [article.english, *(adjective.english for adjective in adjectives), noun.english + number]
+    invented = [article.invented + ending, noun.invented + number, *(each.invented + ending for each in adjectives)]
+    return _Phrase(english, invented)
 
 
-def _clause(rng: random.Random) -> Words:
+def _clause(rng: random.Random) -> _Phrase:
+    """The verb comes last, and an adverb first."""
     plural = rng.random() < 0.5
-    subject, thing = _noun_phrase(rng, plural), _noun_phrase(rng, rng.random() < 0.5)
+    subject = _noun_phrase(rng, plural)
+    thing = _noun_phrase(rng, plural=rng.random() < 0.5)
     verb = rng.choice(_VERBS)
-    source = [*subject[0], verb[0] + ("" if plural else "s"), *thing[0]]
-    target = [*subject[1], *thing[1], verb[1] + ("un" if plural else "et")]
+    english = [*subject.english, verb.english + ("" if plural else "s"), *thing.english]
+    invented = [*subject.invented, *thing.invented, verb.invented + ("un" if plural else "et")]
     if rng.random() < 0.3:
         adverb = rng.choice(_ADVERBS)
-        return [*source, adverb[0]], [adverb[1], *target]
-    return source, target
+        return _Phrase([*english, adverb.english], [adverb.invented, *invented])
+    return _Phrase(english, invented)
 
 
 def generate(count: int) -> Iterator[Pair]:
     """The same `count` pairs every time, with lengths spread evenly up to `LONGEST` words."""
     rng = random.Random(0)
     for _ in range(count):
-        limit = rng.randint(5, LONGEST + 3)
-        source, target = _clause(rng)
+        limit = min(rng.randint(5, LONGEST + 3), LONGEST)  # few end right at their limit, so the longest get extra
+        english, invented = _clause(rng)
         while True:
-            conjunction, (more_source, more_target) = rng.choice(_CONJUNCTIONS), _clause(rng)
-            if len(source) + 1 + len(more_source) > min(limit, LONGEST):
+            conjunction = rng.choice(_CONJUNCTIONS)
+            clause = _clause(rng)
+            if len(english) + 1 + len(clause.english) > limit:
                 break
-            source += [conjunction[0], *more_source]
-            target += [conjunction[1], *more_target]
-        yield " ".join(source), " ".join(target)
+            english += [conjunction.english, *clause.english]
+            invented += [conjunction.invented, *clause.invented]
+        yield " ".join(english), " ".join(invented)
 
 
 def open_generated(count: int | None) -> Corpus:

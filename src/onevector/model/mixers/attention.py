@@ -87,7 +87,7 @@ def _extended(cache: Cache | None, new: Cache) -> Cache:
 
 
 def _read(queries: Tensor, cache: Cache, reach: int) -> Tensor:
-    """The queries belong to the cache's last tokens. Each reads the real ones among the `reach` that end with its own."""
+    """The queries are of the cache's last tokens. Each reads the real ones among the `reach` that end with its own."""
     places = torch.arange(cache.mask.shape[1], device=queries.device)
     distance = places[-queries.shape[2] :, None] - places  # [queries, tokens]
     is_earlier = (distance > 0) & (distance < reach) & cache.mask[:, None, None]

@@ -2,25 +2,21 @@
 const COLOURS = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#000000"];
 
 // A signed byte for each number, as one pixel each.
-function numbersAsCanvas({ rows, columns, bytes }, rowHeight) {
+function numbersAsCanvas({ rows, columns, rowHeight, bytes }) {
   const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
   const image = new ImageData(columns, rows);
   Int8Array.from(atob(bytes), (byte) => byte.charCodeAt(0)).forEach((value, i) => {
     image.data.set([...(value < 0 ? [0, 114, 178] : [213, 94, 0]), 20 + 12 * Math.abs(value)], 4 * i);
   });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  canvas.style.height = `${rowHeight * rows}px`;
+  canvas.style.height = `${Math.min(400, rowHeight * rows)}px`;
   return canvas;
 }
 
-function readableFigure([name, [summary, slots]]) {
-  const [figure, caption] = ["figure", "figcaption"].map((tag) => document.createElement(tag));
-  const count = summary.columns + (slots ? slots.rows * slots.columns : 0);
-  const parts = slots ? `${summary.columns ? "the vector and " : ""}${slots.rows} slots` : "only the vector";
-  caption.textContent = `${name} reads ${count.toLocaleString("en")} numbers: ${parts}`;
-  figure.append(caption);
-  if (summary.columns) figure.append(numbersAsCanvas(summary, 10));
-  if (slots) figure.append(numbersAsCanvas(slots, 2));
+function readableFigure([name, { caption, blocks }]) {
+  const figure = document.createElement("figure");
+  const text = Object.assign(document.createElement("figcaption"), { textContent: `${name} ${caption}` });
+  figure.append(text, ...blocks.map(numbersAsCanvas));
   return figure;
 }
 
@@ -64,7 +60,10 @@ function drawCurve(canvas, { words, kept }, unit, fed) {
 }
 
 // The input, each output with its marks, and the curve if there is one.
-function slide(title, input, outputs, readable, curve, said) {
+function slide(title, input, answer, curve, unit) {
+  // The marks take their look from the style sheet, so they must be in the document.
+  const outputs = Object.assign(document.createElement("div"), { className: "offstage", innerHTML: answer.html });
+  document.body.append(outputs);
   const canvas = Object.assign(document.createElement("canvas"), { width: 1920, height: 4000 });
   const pen = canvas.getContext("2d");
   let [left, right, down] = [70, 1850, 60];
@@ -84,11 +83,12 @@ function slide(title, input, outputs, readable, curve, said) {
     down += 1.6 * size;
   };
   const plain = (text) => text.split(/\s+/).map((word) => ({ text: word }));
-  const marked = (part) => [...part.querySelectorAll("span")].map((e) => ({ text: e.textContent, look: getComputedStyle(e) }));
+  const markedWord = (span) => ({ text: span.textContent, look: getComputedStyle(span) });
+  const marked = (part) => [...part.querySelectorAll("span")].map(markedWord);
   Object.assign(pen, { fillStyle: "#fff", textBaseline: "top" });
   pen.fillRect(0, 0, canvas.width, canvas.height);
   write(plain(title), 50, "bold");
-  const reads = [...readable.querySelectorAll("figcaption")].map((caption) => `${caption.textContent}.`);
+  const reads = Object.entries(answer.readable).map(([name, { caption }]) => `${name} ${caption}.`);
   write(plain("A neural encoder turns the input into numbers, and a decoder writes from those alone. The one vector has "
     + `the same size for any input, and attention adds slots that it can look back at. ${reads.join(" ")}`), 26);
   const top = (down += 20);
@@ -107,16 +107,21 @@ function slide(title, input, outputs, readable, curve, said) {
   }
   down += 20;
   for (const key of outputs.querySelectorAll(".key")) {
-    write(marked(key).length ? [...plain("Marks:"), ...marked(key)] : plain(key.textContent), 26);
+    const look = (node) => (node.nodeType === Node.TEXT_NODE ? plain(node.textContent.trim()) : markedWord(node));
+    write([...key.childNodes].flatMap(look).filter(({ text }) => /\p{L}/u.test(text)), 26);
   }
   const bottom = down;
   if (curve) {
     [left, right, down] = [1190, 1880, top];
     write(plain("Where it breaks"), 30, "bold");
-    write(plain(`Each model is fed only the first words of the input. ${said}`), 26);
-    pen.drawImage(curve, left, down, 690, (690 * curve.height) / curve.width);
-    down += (690 * curve.height) / curve.width;
+    write(plain(`Each model is fed only the first words of the input. ${curve.said}`), 26);
+    const drawn = Object.assign(document.createElement("canvas"), { width: 1200, height: 560 });
+    drawCurve(drawn, curve, unit, Infinity);
+    const height = (690 * drawn.height) / drawn.width;
+    pen.drawImage(drawn, left, down, 690, height);
+    down += height;
   }
+  outputs.remove();
   const cropped = Object.assign(document.createElement("canvas"), { width: 1920, height: Math.max(bottom, down) + 30 });
   cropped.getContext("2d").drawImage(canvas, 0, 0);
   return cropped;

@@ -120,7 +120,7 @@ class GraphedLoss:
 
 
 def _estimated_kernels(loss: Tensor, shape: Shape) -> int:
-    """An operation takes about one kernel forward and two backward. One of cuDNN's recurrences does so at each token."""
+    """An operation takes about one kernel forward and two backward. cuDNN's recurrences do so at each token."""
     seen = set()
     waiting: list[Any] = [loss.grad_fn]
     while waiting:
