@@ -1,0 +1,24 @@
+# Today's fixed-state models on Europarl, beside the two designs of 2014. All train on the same batches.
+# Each learning rate is the best of europarl-mixers-rates. About half an hour a model and seed, one core each.
+extends: europarl
+model: {width: 192, embedding: 192}
+models:
+  transformer: {mixers: [attention, attention]}
+  mamba2: {mixers: [mamba2, mamba2]}
+  delta:
+    mixers: [&small {name: gated-delta, heads: 8, keys: 16, values: 24}, *small]
+  delta-4x:  # fewer and larger heads give four times the state from as many weights
+    mixers: [&large {name: gated-delta, heads: 2, keys: 84, values: 96}, *large]
+  hybrid:
+    mixers: [*small, attention]
+  single-vector: {attention: none}
+  attention: {attention: dot}
+train: {steps: 6000, optimizer: muon}
+seeds: [1, 2]
+studies: []
+evaluate:
+  examples: []  # so that the report holds no corpus text
+report:
+  title: Today's fixed-state models on real text
+  question: How far does each design fall as sentences grow, and what do a larger state and one attention layer buy?
+  control: transformer
