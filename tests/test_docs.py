@@ -133,7 +133,9 @@ def test_the_python_examples_run(capsys):
 
 
 def test_the_walk_through_quotes_the_code_as_it_is():
-    quotes = blocks("model.md", "python")
+    *mixer_quotes, example = blocks("mixers.md", "python")
+    assert example == (ROOT / "examples/fading.py").read_text()
+    quotes = blocks("model.md", "python") + mixer_quotes
     for quote in quotes:
         name, _, code = quote.removeprefix("# ").partition("\n")
         source = (ROOT / "src/onevector/model" / name).read_text()

@@ -31,13 +31,13 @@ def test_it_is_saved_with_its_outputs():
 
 
 def verdicts(solutions, capsys):
-    """Of the three checks, without the cells that need a model."""
+    """Of the four checks, without the cells that need a model."""
     names = {}
     for cell in lab(solutions).cells:
         first, _, rest = cell.source.partition("\n")
         if first.startswith("%%writefile"):
             Path(first.split()[1]).write_text(rest)
-        elif re.search(r"^def (check|share_kept|test_)", cell.source, re.M):
+        elif re.search(r"^def (check|share_kept|write|test_)", cell.source, re.M):
             exec(cell.source.removeprefix("%matplotlib inline"), names)
     return capsys.readouterr().out.splitlines()
 
@@ -46,14 +46,14 @@ def test_it_runs_with_the_solutions():
     notebook = NotebookClient(lab(SOLUTIONS), timeout=600).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.get("data", {}) for output in outputs]
-    assert [output.get("text") for output in outputs].count("Correct.\n") == 3
+    assert [output.get("text") for output in outputs].count("Correct.\n") == 4
     assert ["text/html" in data for data in shown].count(True) == 1  # the attention map
     assert ["image/png" in data for data in shown].count(True) == 2
     assert list(read_results("runs/tour")["systems"]) == ["single-vector", "attention", "my-memory", "my-attention"]
 
 
 def test_an_exercise_that_is_not_done_says_so(capsys):
-    assert [line.partition(" with")[0] for line in verdicts("", capsys)] == ["Not yet: replace the `raise` line"] * 3
+    assert [line.partition(" with")[0] for line in verdicts("", capsys)] == ["Not yet: replace the `raise` line"] * 4
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,7 @@ def test_an_exercise_that_is_not_done_says_so(capsys):
         (" / values.shape[2] ** 0.5", "", "square root"),
         (" + prior", "", "add the prior"),
         ("-torch.inf", "0", "minus infinity"),
+        ("value - key @ matrix", "value", "what the key gives now"),
     ],
 )
 def test_a_usual_mistake_gets_its_hint(right, wrong, hint, capsys):

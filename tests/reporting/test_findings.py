@@ -8,11 +8,12 @@ from support.scores import REFERENCES, SOURCES, spoil, summary
 
 from onevector.config.schema import ScoreConfig
 from onevector.evaluation.counting import CountsBuilder
-from onevector.evaluation.results import Training
+from onevector.evaluation.results import Background, SystemFacts, Training
 from onevector.evaluation.summary import summarise
 from onevector.reporting.charts import best_of_each_kind, thinned
 from onevector.reporting.descriptions import descriptions
 from onevector.reporting.findings import advice, conclusion, diagnosis, findings
+from onevector.reporting.line_styles import styles_of
 from onevector.reporting.page import sections
 from onevector.reporting.style import make_figure, styling
 from onevector.reporting.words import span
@@ -59,7 +60,9 @@ def test_sizes_are_ranked_by_quality_at_each_size_with_a_line_for_each_design():
     assert f"{results.systems['narrow-16'].retention.long.bleu:.1f} (narrow-16) with 64 numbers" in found.conclusion
     with styling(None):
         figure = make_figure(found.draw)
-    assert len(figure.axes[1].texts) == 4 and not figure.legends
+    labels = [text.get_text() for text in figure.legends[0].texts]
+    assert labels == ["full attention", "segment means", "narrow slots", "mine.py:Mine"]
+    assert len({line.get_color() for line in figure.legends[0].legend_handles}) == 4
     assert [axes.get_xscale() for axes in figure.axes] == ["log"] * 2
     drawn = [(list(line.get_xdata()), list(line.get_ydata())) for line in figure.axes[1].lines]
     assert ([16, 64], [results.systems[name].retention.long.bleu for name in ("means-2", "means-8")]) in drawn
@@ -261,3 +264,89 @@ def test_the_table_of_leaders_and_its_sentence_follow_one_rule_for_thin_buckets(
 def test_an_interval_that_excludes_its_edge_never_prints_as_reaching_it():
     assert [span([-0.07, -0.003], 2), span([-0.07, 0.003], 2)] == ["-0.070 to -0.003", "-0.07 to 0.00"]
     assert span([0.9, 0.998], 2, edge=1) == "0.900 to 0.998"
+
+
+def colours_in(results, name):
+    """Of each line that the figure's legend names."""
+    with styling(None):
+        figure = make_figure(section(results, name).draw)
+    (legend,) = figure.legends
+    lines = zip(legend.texts, legend.legend_handles, strict=True)
+    return {text.get_text().split(" (")[0]: line for text, line in lines if text.get_text() != "floor"}
+
+
+def test_a_system_keeps_its_colour_in_every_figure_however_many_are_drawn():
+    results = sized(**SIZES, **{f"m{i}": ({"name": "fixed", "slots": 2}, 2, 8, i / 20) for i in range(9)})
+    curve, faults = (
+        {name: line.get_color() for name, line in colours_in(results, s).items()} for s in ("bleu-by-length", "faults")
+    )
+    with styling(None):
+        assert curve == faults == {name: styles_of(results)[name]["color"] for name in curve} and len(curve) == 8
+
+
+def test_ones_own_line_stands_out_among_published_ones_and_is_named_in_the_answer():
+    results = summary(
+        **{
+            name: [spoil(REFERENCES, lambda line, i=i: len(line.split()) / (80 + 9 * i))]
+            for i, name in enumerate("abcde")
+        }
+    )
+    for name in "abde":
+        results.systems[name].origin = "published"
+    lines = colours_in(results, "bleu-by-length")
+    own = lines.pop("c")
+    assert all(
+        own.get_linewidth() > 2 * line.get_linewidth() and own.get_color() != line.get_color()
+        for line in lines.values()
+    )
+    assert conclusion(results).startswith(f"On long sentences, c keeps {results.systems['c'].retention.value:.0%}")
+
+
+def with_a_control():
+    builder = CountsBuilder(SOURCES, [REFERENCES], "words", "13a")
+    tokens = builder.counts.lengths
+    models = {  # their mixers, outputs and states
+        "transformer": (["attention"] * 2, spoil(REFERENCES, lambda _: 0.05), 8 * tokens),
+        "delta": (["gated-delta"] * 2, FADING, 64),
+        "delta-4x": (["gated-delta"] * 2, spoil(REFERENCES, lambda line: len(line.split()) / 200), 256),
+        "hybrid": (["gated-delta", "attention"], spoil(REFERENCES, lambda _: 0.05), 32 + 4 * tokens),
+        "window": (["window"] * 2, spoil(REFERENCES, lambda line: len(line.split()) / 70), 100),
+        "vector": (None, FADING, 8),
+    }
+    for name, (_, outputs, numbers) in models.items():
+        sizes = np.column_stack([tokens, 0 * tokens, numbers + 0 * tokens])
+        builder.add(name, [outputs] * 2, seeds=[1, 2]).sizes = np.stack([sizes] * 2)
+    facts = {name: SystemFacts(mixers=mixers, width=8, settings=BASE) for name, (mixers, *_) in models.items()}
+    facts["vector"].encoder, facts["vector"].attention = "lstm", "none"
+    background = Background(report={"control": "transformer"})
+    return summarise(builder.counts, ScoreConfig(buckets=[20, 40, 60]), facts, background)
+
+
+def test_each_design_is_given_as_a_share_of_the_control():
+    results = with_a_control()
+    found = section(results, "control")
+    long = {name: system.retention.long.bleu for name, system in results.systems.items()}
+    assert (
+        f"delta {long['delta'] / long['transformer']:.0%} (from" in found.conclusion
+        and "window" not in found.conclusion
+    )
+    assert found.conclusion.endswith("more than chance for delta, delta-4x and vector, in each of 2 seeds.")
+    state, layer = found.findings[5:7]
+    assert state.startswith(
+        f"With 4.0 times the state, delta-4x differs from delta by +{long['delta-4x'] - long['delta']:.1f}"
+    )
+    assert layer.startswith("With attention in one layer, hybrid differs from delta")
+    assert "window is a control" in " ".join(found.notes)
+
+
+def test_the_two_families_are_drawn_apart():
+    results = with_a_control()
+    found = section(results, "sizes")
+    with styling(None):
+        labels = [axes.get_xlabel() for axes in make_figure(found.draw).axes]
+    assert (
+        labels == ["Numbers kept, decoder-only"] * 2 + ["Numbers kept, encoder-decoder"] * 2
+        and "writes over" in found.notes[0]
+    )
+    assert [system.grows for system in results.systems.values()] == [True, False, False, True, False, False]
+    assert "Its layers are 2 of gated-delta. Its state holds at most 64 numbers." in descriptions(results)["delta"]

@@ -1,4 +1,4 @@
-"""onevector replaces only what it wrote, unchanged since, for the same work. Of anything else it keeps a copy, or asks."""
+"""onevector replaces only what it wrote, unchanged since, for the same work. Otherwise it keeps a copy, or asks."""
 
 import random
 import shutil

@@ -26,8 +26,10 @@ from support.simulated_cuda import CUDA
 
 import onevector
 from onevector import OnevectorError
+from onevector.config.schema import TrainConfig
 from onevector.data.sources.generated import generate
-from onevector.runtime.devices import check_devices, pick_device, pick_precision
+from onevector.runs.hardware import Hardware
+from onevector.runtime.devices import Card, check_devices, pick_device, pick_precision
 from onevector.runtime.launchers import launched_ranks
 from onevector.runtime.workers import Task, run_side_by_side
 from onevector.training import checkpoints, distributed
@@ -222,3 +224,22 @@ def test_gpus_use_gloo_where_torch_has_no_nccl(has_nccl, backend, card, monkeypa
 def test_a_ranks_own_error_is_not_blamed_on_the_others():
     with patch.dict(os.environ, slurm("0")), pytest.raises(RuntimeError, match="gloo"), distributed.lost_ranks(1):
         raise RuntimeError("a fault in my gloomy encoder")
+
+
+def test_omp_num_threads_limits_the_workers_and_their_threads(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    for limit, shared_out in (("", (2, 32)), ("6", (2, 3)), ("1", (1, 1))):
+        monkeypatch.setenv("OMP_NUM_THREADS", limit)
+        hardware = Hardware(TrainConfig(accelerator="cpu"), models=2)
+        assert (hardware.workers, hardware.threads) == shared_out
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "is_shared", "workers"), [(15, True, 2), (80, True, 4), (4, True, 1), (80, False, 1)]
+)
+def test_as_many_models_share_a_card_as_its_free_memory_holds(gigabytes, is_shared, workers, monkeypatch):
+    monkeypatch.setattr("onevector.runtime.devices.pick_device", lambda *_: torch.device("cuda"))
+    monkeypatch.setattr("onevector.runtime.devices.describe_card", lambda _: Card(gigabytes * 2**30, 550, is_shared))
+    hardware = Hardware(TrainConfig(), models=24)
+    hardware.fit_workers_to_the_card(lambda: 6 * 2**30)
+    assert hardware.workers == workers

@@ -111,6 +111,10 @@ def test_stored_results_join_with_new_ones():
 def test_the_config_that_a_user_wrote_does_not_go_stale_over_new_defaults(caplog):
     written = Path("run/config.yaml").read_text().partition("provenance:")[0]
     shutil.rmtree("cache")
+    Path("run/.onevector.json").unlink(missing_ok=True)  # which names the file that the run was made from
     for _ in range(2):
-        stage("run", write("mine.yaml", re.sub(r" *(keep_latin|byte_fallback|drop_overlap): \w+\n", "", written)))
+        stage(
+            "run",
+            write("mine.yaml", re.sub(r" *(keep_latin|byte_fallback|drop_overlap|drop_suspects): \w+\n", "", written)),
+        )
     assert caplog.text.count("Already trained") == 2

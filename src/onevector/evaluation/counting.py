@@ -23,7 +23,6 @@ class CountsBuilder:
         self._sources = list(map(tidy, sources))
         self._references = references
         self._stats = SentenceStats(references, tokenize)
-        self.slips: dict[str, list[Slip]] = {}  # in each system's outputs
         # Spacing aside, so that an exported test set is the same one.
         text = [[" ".join(line.split()) for line in lines] for lines in (self._sources, *references)]
         by_sentence = list(zip(*text[1:], strict=True))
@@ -56,6 +55,13 @@ class CountsBuilder:
         seeds: Sequence[int] = (),
     ) -> SystemCounts:
         """`outputs` and `capped` have a list for each seed."""
+        self.counts.systems[name], _ = self.count(outputs, capped, seeds)
+        return self.counts.systems[name]
+
+    def count(
+        self, outputs: Sequence[Sequence[str]], capped: Sequence[Sequence[bool] | None], seeds: Sequence[int]
+    ) -> tuple[SystemCounts, list[Slip]]:
+        """Without adding them. The slips are those of the first seed."""
         flags = capped or [None] * len(outputs)
         rows = [self._stats.count(lines, own_flags) for lines, own_flags in zip(outputs, flags, strict=True)]
         faults = [self.fault_counter.count(lines) for lines in outputs]
@@ -63,9 +69,7 @@ class CountsBuilder:
         if self._strangers is not None:
             exchanged = ([lines[row] for row in self._strangers] for lines in outputs)
             system.floor = np.stack([self._stats.bleu_columns(lines) for lines in exchanged])
-        self.slips[name] = faults[0].slips
-        self.counts.systems[name] = system
-        return system
+        return system, faults[0].slips
 
 
 def _copied(sources: list[str], references: list[tuple[str, ...]]) -> np.ndarray:

@@ -79,7 +79,7 @@ def estimate(statistic: Statistic, *systems: Seeds, lowest: float = -math.inf, h
 
 
 def _seed_margin(statistic: Statistic, systems: tuple[Seeds, ...], which: int) -> float:
-    """Half the width of Student's 95% interval, from how far the value moves as each of a system's seeds is left out."""
+    """Half the width of Student's 95% interval, from how far the value moves as each seed of one system is left out."""
     seeds = systems[which]
     count = len(seeds.places)
     if count < FEWEST_SEEDS:

@@ -47,6 +47,7 @@ _REMARK = re.compile(
 _MUCH_LONGER = 2.0  # times both the reference and what the source would lead one to expect, and a few words more
 _FEW_WORDS = 40  # characters
 _MOST_NAMED = 3  # slips
+_SAME_LANGUAGE = 45  # chrF, which text in another language does not reach. It spares loading the recogniser.
 
 
 def _tally(numbers: Sequence[int], text: Text) -> str:
@@ -83,8 +84,9 @@ def reference_warnings(source: Text, reference: Text) -> list[str]:
             "A line with no reference lowers the overall scores, as in sacreBLEU, and counts in nothing else."
         )
     # A name or a handle may rightly stay as it is. So may every line, if the task is to repeat.
-    copies = [number for number, (original, line) in pairs if original == line and len(words_in(line)) > 3]
-    if len(pairs) / 100 < len(copies) <= len(pairs) / 2:
+    copies = [number for number, (original, line) in pairs if original and original == line]
+    long_copies = sum(len(words_in(source.lines[number - 1])) > 3 for number in copies)
+    if long_copies > len(pairs) / 100 and len(copies) <= len(pairs) / 2:
         warnings.append(
             f"{reference.name}: {len(copies):,} of {len(pairs):,} lines are the same as the source (the first is line "
             f"{copies[0]}). They count in BLEU, as in sacreBLEU, but not in retention or the faults."
@@ -233,6 +235,8 @@ class OutputCheck:
         outputs, references = _sample(self.output).texts, _sample(self.reference).texts
         if " ".join(outputs).islower() and 2 * sum(line != line.lower() for line in references) > len(references):
             yield f"{self.output.name} is in lower case, and {self.reference.name} is not. BLEU counts that as errors."
+        if stats.chrf(self.rows.sum(0)) > _SAME_LANGUAGE:
+            return
         outputs, references = outputs[:60], references[:60]  # plenty, to recognise a language
         wanted = language_in(references) if outputs and references else None
         if wanted and (found := other_language(outputs, wanted)):

@@ -46,8 +46,10 @@ def as_format_5(results: dict[str, Any]) -> None:
     about = results.get("about", {})
     command, numbers = about.pop("To repeat", ""), about.pop("Its numbers will be", "")
     if command.startswith("onevector run") and "NEW_DIR" not in command and "Joined from" not in about:
-        if not numbers.startswith("Only close"):
-            numbers = "Only close. An earlier version of onevector made these, and some of its defaults have changed."
+        other_data = (
+            numbers.partition(" With this run's files")[0] if numbers.startswith("Only close") else "Only close."
+        )
+        numbers = f"{other_data} An earlier version of onevector made these, and some of its defaults have changed."
         results["repeating"] = {"commands": [command], "numbers": numbers}
 
 

@@ -96,7 +96,7 @@ def _holding(results: Results) -> list[str]:
 def _not_as_it_seems(results: Results) -> list[str]:
     sentences = []
     if faulty := with_shape(results, "faulty"):
-        sentences.append(f"That average hides a fault that grows with length in {few(faulty, results)}.")
+        sentences.append(f"For {few(faulty, results)}, the average hides a fault that grows with length.")
     if rising := with_shape(results, "rises"):
         sentences.append(
             f"Something else lowers the short sentences of {few(rising, results)}, so retention says nothing of "

@@ -34,6 +34,7 @@ from onevector.reporting.sections import (
 from onevector.reporting.style import FORMATS, data_url, make_figure, save, styling
 from onevector.reporting.tables import TABLE_FORMATS, dashed
 from onevector.reporting.words import duration, listed
+from onevector.runtime.forks import on_all_cores
 
 PAGE = "report.html"
 _CURVE = "bleu-by-length"
@@ -146,13 +147,13 @@ def report_files(
     """By their paths in the run's folder. `style` sizes the figures' files; the page has its own two sizes."""
     shown = sections(results)
     files = {f"tables/{name}.{kind}": text for name in shown for kind, text in shown[name].table.files().items()}
+    wanted = [(name, size) for size in dict.fromkeys([style, None, "column"]) for name in shown if shown[name].draw]
+    jobs = [partial(_drawn, shown[name], size, list(FORMATS) if size == style else ["svg"]) for name, size in wanted]
     images = {}
-    for name, section in shown.items():
-        for size in dict.fromkeys([style, None, "column"]) if section.draw else ():
-            drawn = _drawn(section, size, list(FORMATS) if size == style else ["svg"])
-            images[name, size] = data_url(drawn["svg"], "svg+xml")
-            if size == style:
-                files |= {f"figures/{name}.{kind}": content for kind, content in drawn.items()}
+    for (name, size), drawn in zip(wanted, on_all_cores(jobs), strict=True):
+        images[name, size] = data_url(drawn["svg"], "svg+xml")
+        if size == style:
+            files |= {f"figures/{name}.{kind}": content for kind, content in drawn.items()}
     return files | {PAGE: _page(results, shown, images, examples, config).encode()}
 
 

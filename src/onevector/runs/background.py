@@ -89,7 +89,11 @@ def _from_a_clone(experiment: Experiment, not_trained: list[str]) -> Repeating |
         bundled = loading.load(loading.bundled()[name], overrides)
     except OnevectorError:
         return None
-    if _portable_settings(bundled) != _portable_settings(experiment) or _needs_own_files(experiment):
+    # A run keeps the preparation that it began with, though a default may have changed since.
+    ours, theirs = _portable_settings(experiment), _portable_settings(bundled)
+    switched_off = [key for key, value in ours.items() if key.startswith("data.") and value is False and theirs[key]]
+    overrides += [f"{key}=false" for key in switched_off]
+    if theirs | dict.fromkeys(switched_off, False) != ours or _needs_own_files(experiment):
         return None
     public = _corpora(bundled)
     own = {key: path for key, path in _corpora(experiment).items() if path != public[key]}

@@ -6,7 +6,8 @@ import numpy as np
 
 from onevector.config.schema import EvaluateConfig
 from onevector.data.scripts import length_of
-from onevector.evaluation.counts import Counts
+from onevector.evaluation import state_sizes
+from onevector.evaluation.counts import Counts, SystemCounts
 from onevector.evaluation.examples import Alignment, Example, Examples, chosen_examples
 from onevector.evaluation.results import Background, Results, Scores, SystemFacts
 from onevector.evaluation.sentence_stats import SentenceStats, bleu
@@ -32,17 +33,16 @@ class Scored:
 def score_systems(
     models: OwnModels, outside: dict[str, System], inputs: Inputs, settings: EvaluateConfig, background: Background
 ) -> Scored:
-    systems = {**models, **{name: [system] for name, system in outside.items()}}
     with in_use(outside.values()):
         scorer = Scorer(inputs.test)
-        for name, seeds in systems.items():
-            scorer.add(name, seeds)  # type: ignore[arg-type]
+        scorer.add(models)
+        scorer.add({name: [system] for name, system in outside.items()})
         for title, test in inputs.other_tests.items():
             scorer.counts.other_tests[title] = _count_other_test(test, models, outside)
     for warning in scorer.warnings:
         log.warning(warning)
 
-    facts = {name: _facts_of(seeds) for name, seeds in models.items()}
+    facts = {name: _facts_of(seeds, scorer.counts.systems[name]) for name, seeds in models.items()}
     facts |= {name: system.facts() for name, system in outside.items()}
     background = background.model_copy(update={"warnings": background.warnings + scorer.warnings})
     results = summarise(scorer.counts, settings, facts, background)
@@ -62,18 +62,19 @@ def score_systems(
 
 def _count_other_test(test: TestSet, models: OwnModels, outside: dict[str, System]) -> Counts:
     scorer = Scorer(test)
-    for name, seeds in models.items():
-        scorer.add(name, seeds).sizes = None  # they are compared on the run's own test set
-    for name, system in outside.items():
-        if system.takes_any_input:
-            scorer.add(name, [system])
+    scorer.add(models)
+    scorer.add({name: [system] for name, system in outside.items() if system.takes_any_input})
+    for counts in scorer.counts.systems.values():
+        counts.sizes = None  # they are compared on the run's own test set
     return scorer.counts
 
 
-def _facts_of(seeds: list[OwnModel]) -> SystemFacts:
+def _facts_of(seeds: list[OwnModel], counts: SystemCounts) -> SystemFacts:
     first = seeds[0]
     facts = first.facts()
     facts.training = [model.training() for model in seeds]
+    if facts.most_slots is None and counts.sizes is not None:  # its memory does not say
+        facts.most_slots = state_sizes.most_slots(counts.sizes[0])
     if first.settings.known_words:
         facts.known_words = _known_word_scores(seeds)
     for study, reason in facts.studies_left_out.items():

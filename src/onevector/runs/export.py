@@ -161,7 +161,8 @@ def _outside_outputs(run: RunFolder, settings: EvaluateConfig, test: TestSet, co
             continue
         lines = run.outside_outputs(name) or Text.read(path, is_output=True).lines[: len(test.seen)]
         if len(lines) == len(test.seen):
-            now = scorer.add(name, [GivenOutputs(Text(path, lines))]).rows[..., stats.CHRF_COLUMNS]
+            scorer.add({name: [GivenOutputs(Text(path, lines))]})
+            now = scorer.counts.systems[name].rows[..., stats.CHRF_COLUMNS]
             if np.array_equal(now, counts.systems[name].rows[..., stats.CHRF_COLUMNS]):
                 outputs[name, None] = lines
                 continue

@@ -10,7 +10,6 @@ import numpy as np
 from onevector import studies
 from onevector.config.schema import DataConfig, EvaluateConfig, Study
 from onevector.data.tokenizer import UNKNOWN
-from onevector.evaluation import state_sizes
 from onevector.evaluation.differences import identity, system_settings
 from onevector.evaluation.results import SystemFacts, Training
 from onevector.evaluation.texts import Text
@@ -37,6 +36,8 @@ class OwnModel(System):
     settings: EvaluateConfig
     inputs: Inputs
     studies: list[Study]  # only a model's first seed has any
+
+    is_ours = True
 
     def __post_init__(self) -> None:
         self.seed = self.job.seed
@@ -101,9 +102,9 @@ class OwnModel(System):
             job.translator(), job.metadata.recipe, job.spec.code, job.prepared, self.data, self.settings, pairs
         )
         try:
-            stored = {"numbers": studies.run(study, context).model_dump(mode="json")}
+            stored: dict[str, Any] = {"numbers": studies.run(study, context).model_dump(mode="json")}
         except DoesNotApply as reason:
-            stored = {"numbers": None, "reason": str(reason)}  # type: ignore[dict-item]
+            stored = {"numbers": None, "reason": str(reason)}
         self._measurement(study).write(stored)
         progress(1, 1, "done")
 
@@ -129,7 +130,7 @@ class OwnModel(System):
         recipe = self.job.metadata.recipe
         facts = SystemFacts.of_model(recipe.model, recipe.train)
         facts.settings = self._settings()
-        facts.most_slots = self._most_slots()
+        facts.most_slots = self.translator.model.memory.most_slots if self.translator.model.memory else None
         facts.training = [self.training()]
         facts.parameters = self._outcome().parameters
         facts.studies = dict.fromkeys(get_args(Study))
@@ -162,14 +163,6 @@ class OwnModel(System):
             if not (has_positions and any(isinstance(part, PositionPrior) for part in model.modules())):
                 settings["model.position_prior"] = False
         return settings
-
-    def _most_slots(self) -> int | None:
-        memory = self.translator.model.memory
-        if memory and memory.most_slots:
-            return memory.most_slots
-        sizes = self.translate(self.inputs.test.source.lines).sizes
-        assert sizes is not None
-        return state_sizes.most_slots(sizes)
 
 
 def _measured(translator: Translator, sources: list[str]) -> dict[str, Any]:

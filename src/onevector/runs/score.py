@@ -58,11 +58,11 @@ def score(source: Given, reference: Any, named: Mapping[str, Named], options: Sc
 
     with locked(out) if out else nullcontext(), in_use(systems.values()):
         files = _claim(out, scorer, systems) if out else None
+        scorer.add({name: [system] for name, system in systems.items()})
         for name, system in systems.items():
-            scorer.add(name, [system])
-            if system.takes_any_input:
+            if joins and system.takes_any_input:
                 scorer.add_joins(name, system, joins)
-            system.release()
+                system.release()
         for warning in scorer.warnings:
             log.warning(warning)
         background.warnings += scorer.warnings

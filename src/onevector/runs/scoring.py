@@ -1,7 +1,8 @@
 """The one way from systems to counts and examples. `run` and `score` both take it. No torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from onevector.evaluation.joining import Runs
 from onevector.evaluation.sentence_stats import default_bleu_tokenizer
 from onevector.evaluation.text_warnings import OutputCheck
 from onevector.evaluation.texts import Text
+from onevector.runtime.forks import on_all_cores
 from onevector.runtime.progress import bars
 from onevector.storage.text import Pair
 from onevector.systems.base import Outputs, System
@@ -65,29 +67,40 @@ class Scorer:
         self.warnings: list[str] = []
         self.paragraphs: dict[str, Paragraph] = {}  # each joined system's worst
 
-    def add(self, name: str, seeds: Sequence[System]) -> SystemCounts:
+    def add(self, systems: Mapping[str, Sequence[System]]) -> None:
         """A model that was trained here is a system for each of its seeds. Any other system comes alone."""
-        outputs = [_translate(system, self.test.source.lines, f"Translating with {name}") for system in seeds]
-        seed_numbers = [system.seed for system in seeds if system.seed is not None]
+        jobs = []
+        for name, seeds in systems.items():
+            outputs = [_translate(system, self.test.source.lines, f"Translating with {name}") for system in seeds]
+            self.texts.outputs[name] = outputs[0].text.lines
+            jobs.append(partial(self._count, seeds, outputs))
+            for system in seeds:
+                system.release()
+        self._builder.fault_counter  # noqa: B018  made once, here, and not by each job
+        for name, (counts, warnings) in zip(systems, on_all_cores(jobs), strict=True):
+            self.counts.systems[name] = counts
+            self.warnings += warnings
+
+    def _count(self, seeds: Sequence[System], outputs: list[Outputs]) -> tuple[SystemCounts, list[str]]:
+        """With the warnings about its outputs."""
         lines = [each.text.lines for each in outputs]
-        counts = self._builder.add(name, lines, [each.capped for each in outputs], seed_numbers)
+        seed_numbers = [system.seed for system in seeds if system.seed is not None]
+        counts, slips = self._builder.count(lines, [each.capped for each in outputs], seed_numbers)
         if any(any(each.cut or ()) for each in outputs):
             counts.cut = np.array([each.cut for each in outputs])
         if sizes := [each.sizes for each in outputs if each.sizes is not None]:
             counts.sizes = np.stack(sizes)
-        self.texts.outputs[name] = lines[0]
-        if seeds[0].facts().kind != "model":  # whose lines cannot slip, and hold no remarks
-            self.warnings += self._output_warnings(name, outputs[0].text, counts)
-        return counts
+        if seeds[0].is_ours:
+            return counts, []
+        output, source, reference = map(
+            self._where_scored, (outputs[0].text, self.test.source, self.test.references[0])
+        )
+        return counts, OutputCheck(output, source, reference, counts.rows[0], slips).warnings()
 
-    def _output_warnings(self, name: str, output: Text, counts: SystemCounts) -> list[str]:
-        def where_scored(text: Text) -> Text:
-            return replace(
-                text, lines=["" if seen else line for line, seen in zip(text.lines, self.test.seen, strict=True)]
-            )
-
-        texts = map(where_scored, (output, self.test.source, self.test.references[0]))
-        return OutputCheck(*texts, counts.rows[0], self._builder.slips[name]).warnings()  # type: ignore[call-arg, arg-type]
+    def _where_scored(self, text: Text) -> Text:
+        return replace(
+            text, lines=["" if seen else line for line, seen in zip(text.lines, self.test.seen, strict=True)]
+        )
 
     def add_joins(self, name: str, system: System, runs_by_size: dict[int, Runs]) -> None:
         """After `add`, whose translations are the control."""

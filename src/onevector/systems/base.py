@@ -25,6 +25,7 @@ class Outputs(NamedTuple):
 class System(ABC):
     seed: int | None = None  # of a model that was trained in this run
     takes_any_input = False  # and not only the test set
+    is_ours = False  # a model of onevector's, whose lines cannot slip or hold remarks
 
     @abstractmethod
     def translate(self, sources: Sequence[str], progress: ProgressCallback) -> Outputs: ...

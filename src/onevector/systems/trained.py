@@ -24,6 +24,8 @@ _BATCHES_AT_ONCE = 8  # between two writes to the cache
 
 
 class TrainedModel(CachedSystem):
+    is_ours = True
+
     def __init__(self, name: str, folder: Path, options: SystemOptions):
         self.folder = folder
         self.options = options

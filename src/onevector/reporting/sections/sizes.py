@@ -1,7 +1,7 @@
 """Quality against the size of the state, and each design of memory by length."""
 
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from onevector.evaluation.differences import alike_groups, differing_keys
 from onevector.evaluation.results import Difference, Results, SystemScores
 from onevector.reporting.caveats import seed_notes
-from onevector.reporting.charts import EndLabel, draw_curves, label_ends, log_axis
+from onevector.reporting.charts import draw_curves, log_axis
 from onevector.reporting.descriptions import values_of
 from onevector.reporting.designs import (
     Family,
@@ -26,7 +26,7 @@ from onevector.reporting.designs import (
 from onevector.reporting.judging import shown_buckets
 from onevector.reporting.line_styles import Style, nth_style, styles_of
 from onevector.reporting.sections import Section
-from onevector.reporting.style import grid, is_narrow, legend
+from onevector.reporting.style import grid, legend
 from onevector.reporting.tables import Table
 from onevector.reporting.words import in_seeds, listed, number, paired, percent, span
 
@@ -245,52 +245,50 @@ def _table(families: list[Systems], results: Results) -> Table:
 
 def _draw_sizes(results: Results, families: dict[Family, Designs], figure: Figure) -> None:
     """A row for each family, with a panel for short sentences and one for long."""
-    figure.set_figheight((1.5 if len(families) == 1 else 1.2) * figure.get_figheight())
+    figure.set_figheight((1.4 if len(families) == 1 else 1.1) * figure.get_figheight())
     panels = iter(grid(figure, 2 * len(families), sharey=True))
     styles = styles_of(results)
-    ranges = [
-        part for system in counted_states(results).values() for part in (system.retention.short, system.retention.long)
-    ]
-    top = min(100, max((part.ci or [0, part.bleu or 0])[1] for part in ranges))
-    for family, designs in families.items():
-        for length in ("short", "long"):
-            axes = next(panels)
-            ends = [
-                _draw_design(axes, design, models, length, nth_style(place), styles)
-                for place, (design, models) in enumerate(designs.items())
-            ]
-            log_axis(axes.xaxis)
-            title = f"{length.capitalize()} sentences: {getattr(results.first.retention, length).label} {results.unit}"
-            kept = f"Numbers kept, {family}" if len(families) > 1 else "Numbers kept"
-            axes.set(title=title, xlabel=kept, ylabel="BLEU", ylim=(0, max(1, 1.05 * top)))
-            if length == "long" or is_narrow(figure):
-                label_ends(axes, ends)
+    all_designs = [design for designs in families.values() for design in designs]
+    intervals = [system.retention.short.ci or [0] for system in counted_states(results).values()]
+    intervals += [system.retention.long.ci or [0] for system in counted_states(results).values()]
+    top = min(100, max(map(max, intervals)))
+    handles = {}
+    for (family, designs), length in product(families.items(), ("short", "long")):
+        axes = next(panels)
+        for design, models in designs.items():
+            marker = nth_style(all_designs.index(design))["marker"]
+            handles[design] = _draw_design(axes, models, length, marker, styles)
+        log_axis(axes.xaxis)
+        title = f"{length.capitalize()} sentences: {getattr(results.first.retention, length).label} {results.unit}"
+        kept = f"Numbers kept, {family}" if len(families) > 1 else "Numbers kept"
+        axes.set(title=title, xlabel=kept, ylabel="BLEU", ylim=(0, max(1, 1.05 * top)))
+    legend(figure, handles)
 
 
-def _draw_design(
-    axes: Any, design: str, models: Systems, length: str, look: Style, styles: dict[str, Style]
-) -> EndLabel:
+def _draw_design(axes: Any, models: Systems, length: str, marker: str, styles: dict[str, Style]) -> Any:
+    """Returns its line, for the legend."""
     parts = {name: getattr(system.retention, length) for name, system in models.items()}
     first_of_each_size = {capacity(system) or system.readable: name for name, system in reversed(models.items())}
     on_the_line = sorted(first_of_each_size.values(), key=lambda name: parts[name].readable)
-    colour = styles[on_the_line[-1]]["color"]
-    marker: Style = {"marker": look["marker"], "linestyle": "none"}
+    look: Style = {"marker": marker}
     if capacity(models[on_the_line[-1]]) is None:
-        marker |= {"marker": "*", "markersize": 2 * matplotlib.rcParams["lines.markersize"]}
-    axes.plot([parts[name].readable for name in on_the_line], [parts[name].bleu for name in on_the_line], color=colour)
+        look = {"marker": "*", "markersize": 2 * matplotlib.rcParams["lines.markersize"]}
+    (line,) = axes.plot(
+        [parts[name].readable for name in on_the_line],
+        [parts[name].bleu for name in on_the_line],
+        color=styles[on_the_line[-1]]["color"],
+        linestyle="-" if len(on_the_line) > 1 else "none",
+        **look,
+    )
     for name, part in parts.items():
-        own_colour = styles[name]["color"]
+        colour = styles[name]["color"]
         if part.ci:
-            axes.vlines(part.readable, *part.ci, color=own_colour, linewidth=0.8)
-        fill = own_colour if name in on_the_line else "white"
-        axes.plot(part.readable, part.bleu, color=own_colour, markerfacecolor=fill, zorder=3, **marker)
+            axes.vlines(part.readable, *part.ci, color=colour, linewidth=0.8)
+        fill = colour if name in on_the_line else "white"
+        axes.plot(part.readable, part.bleu, color=colour, markerfacecolor=fill, zorder=3, **look)
         for seed in models[name].seeds.values():
-            axes.plot(
-                part.readable, getattr(seed.retention, length).bleu, ".", color=own_colour, markersize=3, zorder=4
-            )
-    end = parts[on_the_line[-1]]
-    is_apart = design != design_of(models[on_the_line[-1]]).name
-    return EndLabel((end.readable, end.bleu), on_the_line[-1] if is_apart else design, colour)
+            axes.plot(part.readable, getattr(seed.retention, length).bleu, ".", color=colour, markersize=3, zorder=4)
+    return line
 
 
 def _draw_curves(results: Results, designs: Designs, figure: Figure) -> None:
