@@ -82,17 +82,14 @@ class Eole:
             )
         return path.with_suffix(".log").read_text()
 
-    def _hardware(self) -> dict:
-        if self.device == "cuda":
-            return {
-                "world_size": 1,
-                "gpu_ranks": [0],
-                "compute_dtype": "bf16",
-                "self_attn_backend": "pytorch",
-            }
-        return {"compute_dtype": "fp32", "self_attn_backend": "pytorch"}
+    def _hardware(self, precision: str | None = None) -> dict:
+        settings = {"compute_dtype": precision or ("bf16" if self.device == "cuda" else "fp32")}
+        settings["self_attn_backend"] = "pytorch"
+        return settings | ({"world_size": 1, "gpu_ranks": [0]} if self.device == "cuda" else {})
 
-    def train(self, name: str, steps: int, rate: float, model: str = "LSTM") -> dict[str, float]:
+    def train(
+        self, name: str, steps: int, rate: float, model: str = "LSTM", precision: str | None = None
+    ) -> dict[str, float]:
         """Train a model. Its start-up and first steps, which load data, are left out of the timing."""
         shutil.rmtree(self.folder / name, ignore_errors=True)
         corpus = {"path_src": str(self.folder / "train.src"), "path_tgt": str(self.folder / "train.tgt")}
@@ -120,7 +117,7 @@ class Eole:
                 "dropout": [0.0],
                 "attention_dropout": [0.0],
                 "log_attention_entropy": False,
-                **self._hardware(),
+                **self._hardware(precision),
             },
         }
         reports = re.findall(r"bsz: *\d+/ *(\d+)/ *\d+; *\d+/ *(\d+) tok/s", self._call("train", config, name))

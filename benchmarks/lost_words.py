@@ -12,7 +12,7 @@ import numpy as np
 
 import onevector
 from onevector.evaluation.words import probably_lost, words_of
-from onevector.play.models import on_words
+from onevector.play.pictures import on_words
 from onevector.storage.text import read_lines, tidy
 
 

@@ -59,6 +59,7 @@ def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
         translator, approximate = onevector.load("en-fr/attention", device="cpu"), work == "approximate" and not without
         sample = sources[:: len(sources) // SENTENCES]
         model, work_once = translator.model, partial(translator.search, sample, 5, 32, approximate=approximate)
+    model.set_fast_path("cpu")
     model.fast_path = None if without == "loss" else "cpu"
     model.decoder.fast_path = None if without == "recurrence" else "cpu"
     return work_once

@@ -10,7 +10,7 @@ from eole_side import BATCH_TOKENS, EXPANSION, HEADS, LAYERS, MAX_LENGTH, REPORT
 import onevector
 from onevector.config.schema import DataConfig, ModelEntry
 from onevector.data.prepared import PreparedCorpus
-from onevector.runs.folder import model_folder
+from onevector.runs.folder import RunFolder
 from onevector.runs.jobs import Job
 from onevector.runs.specs import ModelSpec
 from onevector.runtime.devices import now, pick_precision
@@ -39,10 +39,12 @@ MODELS = {
 _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
-def matmul_rate(device: str) -> float:
-    """The best operations a second on large square matrices, in the precision that training uses."""
-    size, dtype = 8192 if device == "cuda" else 2048, _DTYPES[pick_precision("auto", torch.device(device))]
-    matrix, seconds = torch.randn(size, size, device=device, dtype=dtype), []
+def matmul_rate(device: str, precision: str) -> float:
+    """The best operations a second on large square matrices, in the precision that training used."""
+    size = 8192 if device == "cuda" else 2048
+    dtype = _DTYPES[pick_precision(precision, torch.device(device), with_graphs=True)]
+    matrix = torch.randn(size, size, device=device, dtype=dtype)
+    seconds = []
     for _ in range(10):
         start = now()
         matrix @ matrix
@@ -54,8 +56,9 @@ def timed_training(
     system: ModelEntry, prepared: PreparedCorpus, folder: Path, name: str, clock=now
 ) -> dict[str, float]:
     """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
-    spec, steps = ModelSpec(system), system.train.steps
-    job = Job(name, model_folder(folder, name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared)
+    spec = ModelSpec(system)
+    steps = system.train.steps
+    job = Job(name, RunFolder(folder).model_dir(name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared)
     shutil.rmtree(job.folder, ignore_errors=True)
     job.lay_out(DataConfig())
     times = {}
@@ -89,10 +92,12 @@ class Ours:
     def __init__(self, work: Path, prepared: PreparedCorpus, device: str):
         self.prepared, self.device, self.folder = prepared, device, work / f"onevector-{device}"
 
-    def train(self, name: str, steps: int, how: dict, model: str = "LSTM") -> dict[str, float]:
+    def train(self, name: str, steps: int, how: dict, model: str = "LSTM", precision: str = "auto") -> dict[str, float]:
         train = {"steps": steps, "validate_every": steps, "batch_tokens": BATCH_TOKENS, "max_length": MAX_LENGTH}
         settings = {"width": SIZE, "embedding": SIZE, "attention": "dot"} | MODELS[model]
-        system = ModelEntry(**settings | how["model"], train=train | how["train"] | {"accelerator": self.device})
+        system = ModelEntry(
+            **settings | how["model"], train=train | how["train"] | {"accelerator": self.device, "precision": precision}
+        )
         return timed_training(system, self.prepared, self.folder, name)
 
     def translate(

@@ -1,15 +1,20 @@
-"""Measure onevector beside Eole and sacreBLEU, and print a Markdown table. docs/hardware.md gives the method."""
+"""Measure onevector beside its peers, and print a Markdown table. docs/hardware.md gives the method."""
 
 import argparse
 import json
+import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import batching
 import commands
+import interfaces
 import optimizations
 import sacrebleu
+import scans
 import torch
 import visitors
 from commands import Row
@@ -18,15 +23,27 @@ from our_side import PLAIN, RECIPE, Ours, matmul_rate
 
 from onevector.config.schema import DataConfig
 from onevector.data.prepare import prepare
+from onevector.data.prepared import PreparedCorpus
 from onevector.runtime.devices import computing, device_name
 from onevector.runtime.workers import tune_memory
 
 WORK = Path(__file__).resolve().parent / "work"
-PARTS = ["training", "quality", "search", "optimizations", "startup", "scoring", "visitors", "scale"]
+PARTS = ["training", "quality", "search", "optimizations", "scans", "batching"]
+PARTS += ["startup", "scoring", "interfaces", "visitors", "scale"]
 PIECES = {"byte_fallback": False}  # as Eole is given them
-TIMED_STEPS, ROUNDS = 100, 4
+TIMED_STEPS, ROUNDS = 100, 3
+OUR_PRECISIONS = {"cpu": ["auto", "bf16-mixed"], "cuda": ["auto"]}
+EOLE_PRECISIONS = {"cpu": ["fp32", "bf16"], "cuda": ["bf16", "fp16"]}
 EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
 OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
+
+
+def _best_rates(runs: dict[str, list[dict]]) -> dict[str, float]:
+    return {precision: max(run["tokens_a_second"] for run in own) for precision, own in runs.items() if own}
+
+
+def _listed(rates: dict[str, float]) -> str:
+    return ", ".join(f"{rate:,.0f} ({precision})" for precision, rate in rates.items())
 
 
 class Contest:
@@ -35,23 +52,32 @@ class Contest:
         self.sources, self.references = map(list, zip(*ours.prepared.sentences("validation"), strict=True))
 
     def training(self) -> Iterator[Row]:
-        peak = matmul_rate(self.ours.device)
+        """At each side's default precision, and then at each one's best."""
+        device = self.ours.device
         for model in MODELS:
-            # In turns, and the best of each: a machine's speed drifts.
-            rounds = [
-                (
-                    self.eole.train("speed", TIMED_STEPS, 0.001, model),
-                    self.ours.train("speed", TIMED_STEPS, PLAIN, model),
-                )
-                for _ in range(ROUNDS)
-            ]
-            theirs = max(eole["tokens_a_second"] for eole, _ in rounds)
-            run = max((ours for _, ours in rounds), key=lambda ours: ours["tokens_a_second"])
-            ours = run["tokens_a_second"]
-            yield [f"Target tokens a second, {model}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f} times"]
+            ours = {precision: [] for precision in OUR_PRECISIONS[device]}
+            theirs = {precision: [] for precision in EOLE_PRECISIONS[device]}
+            for _ in range(ROUNDS):  # in turns, and the best of each: a machine's speed drifts
+                for precision, runs in ours.items():
+                    runs.append(self.ours.train("speed", TIMED_STEPS, PLAIN, model, precision))
+                for precision, runs in theirs.items():
+                    with suppress(subprocess.CalledProcessError):  # it cannot train every model in every precision
+                        runs.append(self.eole.train("speed", TIMED_STEPS, 0.001, model, precision))
+            our_rates, their_rates = _best_rates(ours), _best_rates(theirs)
+            best = max(our_rates.values()) / max(their_rates.values())
+            ratios = f"{our_rates['auto'] / max(their_rates.values()):.2f} times with auto, {best:.2f} at best"
+            yield [f"Target tokens a second, {model}", _listed(our_rates), _listed(their_rates), ratios]
+            losses = ", ".join(f"{runs[0]['loss']:.3f} ({precision})" for precision, runs in ours.items())
+            yield [f"Validation loss after {TIMED_STEPS} steps, {model}", losses, "", ""]
             if model != "Transformer":
-                share = f"{run['operations_a_second'] / peak:.0%}"
-                yield [f"Share of the matrix-product rate, {model}", share, "", f"of {peak / 1e9:,.0f} GFLOP/s"]
+                peak = matmul_rate(device, "auto")
+                share = max(run["operations_a_second"] for run in ours["auto"]) / peak
+                yield [
+                    f"Share of the matrix-product rate, {model}",
+                    f"{share:.0%}",
+                    "",
+                    f"of {peak / 1e9:,.0f} GFLOP/s",
+                ]
 
     def _bleu(self, side: Eole | Ours, name: str) -> float:
         return sacrebleu.corpus_bleu(side.translate(name, self.sources, 32)[0], [self.references]).score
@@ -120,6 +146,11 @@ class Contest:
             ]
 
 
+def unsorted_sources(prepared: PreparedCorpus) -> list[str]:
+    """In the corpus's own order and mix of lengths, which a held-out set does not have."""
+    return [prepared.training_pair(row)[0] for row in range(1000)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(PARTS)}; by default all")
@@ -138,6 +169,9 @@ def main() -> None:
         "optimizations": lambda: optimizations.gains(arguments.data),
         "startup": commands.startup,
         "scoring": lambda: commands.scoring(WORK, prepared),
+        "interfaces": lambda: interfaces.all_of_them(WORK, prepared),
+        "scans": lambda: scans.against_transformers(arguments.device),
+        "batching": lambda: batching.against_a_plain_loop(unsorted_sources(prepared), arguments.device),
         "visitors": visitors.classroom,
         "scale": lambda: commands.scale(WORK, prepared, arguments.device),
     }
