@@ -7,6 +7,9 @@ In part 3: French puts most adjectives after the noun, so the map runs backwards
 
 In part 6: your attention does the built-in one's arithmetic, so the two match. Your memory has a fixed size, as the
 single vector does. It is larger, so it holds more words before it falls.
+
+In part 8: a matrix of 16 rows holds 16 pairs exactly only if their keys are at right angles. Random keys overlap, and
+each write disturbs the others. The delta rule gives up old pairs to keep the newest right.
 """
 
 import torch
@@ -30,3 +33,8 @@ def read(self, queries, values, in_use, prior):
     scores = queries @ values.mT / values.shape[2] ** 0.5 + prior  # [batch, queries, slots]
     weights = scores.masked_fill(~in_use[:, None], -torch.inf).softmax(2)
     return weights @ values, weights
+
+
+def write(matrix, key, value):
+    error = value - key @ matrix  # [batch, 1, values]
+    return matrix + key.mT @ error
