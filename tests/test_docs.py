@@ -98,7 +98,7 @@ def keys_of(section):
     for name, field in section.model_fields.items():
         kinds = [field.annotation, *getattr(field.annotation, "__args__", [])]
         nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
-        yield from keys_of(nested[0]) if nested and name not in ("models", *KINDS) else [name]
+        yield from keys_of(nested[0]) if nested and name not in ("models", "loggers", "callbacks", *KINDS) else [name]
 
 
 def test_every_config_key_is_documented():

@@ -12,6 +12,7 @@ data:
   max_pairs: 180000
   max_ratio: 2.0
   drop_overlap: true
+  drop_suspects: false
   joins: 0.0
   length_unit: null
   tokenizer:
@@ -41,6 +42,8 @@ model:
   decoder_size: 256
   decoder_init: uniform
   maxout: null
+  mixers: null
+  expansion: 4
   dropout: 0.0
 train:
   steps: 6000
@@ -64,6 +67,8 @@ train:
   clip_norm: 1.0
   validate_every: 500
   init_from: null
+  callbacks: []
+  loggers: []
   accelerator: auto
   precision: auto
   fast_path: true
@@ -112,14 +117,17 @@ evaluate:
   - I voted for this report because it gives young people in Greece and Spain a better chance of finding work close to their homes.
   other_tests: {}
   systems: {}
+  prompts: {}
 studies: []
 report:
   title: What a sentence embedding keeps
   question: How much of a sentence can be read back from its embedding, by length?
   lead: names
+  control: null
+  see_also: {}
 seeds: [1]
 provenance:
-  format: 4
+  format: 5
   command:
   - embeddings
   versions:
@@ -134,7 +142,7 @@ provenance:
   precision: 32-true
   working_folder: ../..
   data:
-    fingerprint: e042e402fedee84f
+    fingerprint: d0ed08ccca4b4360
     splits:
       train:
         origin: train-00000-of-00006.parquet and 5 more files

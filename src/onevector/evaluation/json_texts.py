@@ -12,6 +12,7 @@ from onevector.errors import OnevectorError, suggest
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _ID_FIELDS = ("id", "custom_id", "idx", "index", "segment_id", "key")
+_NO_RECORD = ("```", "#", "//")  # how a line begins that only fences the records, or comments on them
 _DEEPEST = 6  # an API's answer is at response.body.choices.0.message.content
 
 
@@ -24,7 +25,7 @@ class Column(NamedTuple):
 
 def read_columns(path: Path, lines: list[str]) -> dict[str, Column] | None:
     """Every field that holds text, by its dotted name. None if the file is not JSON."""
-    filled = [line for line in lines if line.strip()]
+    filled = [line for line in lines if line.strip() and not line.startswith(_NO_RECORD)]
     is_named_so = suffix_of(path) in _SUFFIXES
     if not filled or not (is_named_so or filled[0].lstrip().startswith(("{", "["))):
         return None
