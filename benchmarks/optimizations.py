@@ -19,6 +19,9 @@ CASES = [
     ("recurrence", "europarl model.input_feeding=true"),
     ("recurrence", "search"),
     ("loss", FULL_SOFTMAX),
+    ("oneDNN's products", "europarl"),
+    ("oneDNN's products", "europarl model.input_feeding=true"),
+    ("oneDNN's products", "search"),
     ("8-bit products", "approximate"),
 ]
 
@@ -46,6 +49,7 @@ def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
     import onevector
     from onevector.config import loading
     from onevector.data.prepare import prepare
+    from onevector.runtime import products
     from onevector.runtime.progress import no_progress
 
     torch.manual_seed(1)
@@ -62,7 +66,9 @@ def _set_up(data: str, work: str, without: str) -> Callable[[], object]:
     model.set_fast_path("cpu")
     model.fast_path = None if without == "loss" else "cpu"
     model.decoder.fast_path = None if without == "recurrence" else "cpu"
-    return work_once
+    if without == "oneDNN's products":
+        products._is_worth_it_and_exact = lambda: False
+    return products.fast_products(model)(work_once)
 
 
 def _training(system, prepared):

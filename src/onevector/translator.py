@@ -24,6 +24,7 @@ from onevector.model.seq2seq import Seq2Seq
 from onevector.parts.build import build_model, load_weights
 from onevector.parts.published_models import relocated
 from onevector.runtime.devices import pick_device
+from onevector.runtime.products import fast_products
 from onevector.runtime.progress import ProgressCallback, log, no_progress
 from onevector.storage.model_folder import Code, ModelMetadata
 from onevector.storage.text import MAX_SENTENCE, tidy
@@ -217,7 +218,7 @@ class Translator:
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
-        with torch.inference_mode(), without_tf32(self.device.type):
+        with torch.inference_mode(), without_tf32(self.device.type), fast_products(self.model):
             try:
                 yield
             except Exception as error:
