@@ -36,7 +36,7 @@ TRAINING_SECONDS = 40  # for each model of the pair
 SMALLER = ["data.max_pairs=300000", "data.held_out.test=100", "data.held_out.validation=25"]
 SMALLER += ["studies=[]", "evaluate.other_tests={}"]
 # The same steps at sizes that a CPU can manage.
-REHEARSAL = {"model.width": 64, "model.embedding": 64, "train.batch_tokens": 500, "train.precision": "32-true"}
+REHEARSAL = {"model.width": 64, "model.embedding": 64, "train.batch_tokens": 200, "train.precision": "32-true"}
 # The sizes at which docs/hardware.md gives Eole's speed.
 COMPARED = {"model.width": 512, "model.embedding": 512, "model.encoder.layers": 1, "train.batch_tokens": 8000}
 _LAYERS = "{name: transformer, layers: 3, heads: 8, expansion: 4}"

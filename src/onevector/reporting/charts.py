@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from onevector.evaluation.results import BucketScores, Curve, Results
 from onevector.reporting.caveats import bucket_labels, label_of
@@ -222,5 +222,7 @@ def log_axis(axis: Any) -> None:
     axis.set_major_formatter(lambda value, _: format(value, ",g" if 1e-3 <= value < 1e6 else ".0e"))
     axis.set_minor_locator(LogLocator(subs=[]))
     low, high = axis.get_view_interval()
-    if high < 100 * low:  # too narrow for powers of ten alone
+    if high < 6 * low:  # it may hold only one of the ticks below
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    elif high < 100 * low:  # too narrow for powers of ten alone
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1, 3)))

@@ -209,4 +209,6 @@ def _opening_example(examples: Examples, results: Results) -> Example | None:
     example = next((example for example in by_length if example.length >= long_from), by_length[-1])
     names = list(example.outputs)
     best_others = sorted(names[1:], key=lambda name: -(results.systems[name].bleu or 0))
+    if results.first.grows:  # then it is a fixed state that shows the fall
+        best_others = [name for name in best_others if not results.systems[name].grows] or best_others
     return example.with_systems(names[:1] + best_others[:1])
