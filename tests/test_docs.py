@@ -11,7 +11,7 @@ from support.forked import shell
 
 from onevector.config import loading
 from onevector.config.kinds import KINDS
-from onevector.config.schema import ENVIRONMENT_KEYS, Experiment
+from onevector.config.schema import ENVIRONMENT_KEYS, Experiment, LightningClass
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.results import Results
 from onevector.evaluation.summary import resummarise
@@ -104,7 +104,7 @@ def keys_of(section):
 def test_every_config_key_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     documented = set(re.findall(r"(\w+)(?:\.NAME)?`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.M))))
-    assert documented == {*keys_of(Experiment), "extends"}
+    assert documented == {*keys_of(Experiment), *keys_of(LightningClass), "extends"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -204,13 +204,15 @@ def test_each_direction_gets_its_own_config():
 
 @pytest.mark.parametrize("report", sorted(path.parent.name for path in ROOT.glob("reports/*/results.json")))
 def test_each_committed_reports_command_starts_in_an_empty_folder(report):
-    about = read_results(ROOT / "reports" / report)["about"]
-    program, command, *experiment = shlex.split(about["To repeat"])
-    assert (program, command) == ("onevector", "run") and about["To repeat"] in (ROOT / "docs/results.md").read_text()
+    repeating = read_results(ROOT / "reports" / report)["repeating"]
+    (line,) = repeating["commands"]
+    program, command, *experiment = shlex.split(line)
+    assert (program, command) == ("onevector", "run") and f"`{line}`" in (ROOT / "docs/results.md").read_text()
     controls = ["--only", "lstm"] if report == "embeddings" else []  # the stand-in has no pretrained models
     process = prepare(ONLINE, "data.max_pairs=200", *controls, experiment=experiment)
     assert process.returncode == 0, process.stderr.decode()
-    assert about["Its numbers will be"].startswith("Only close" if DOWNLOADED else "Equal")
+    assert ("the command downloads" in repeating["numbers"]) == bool(DOWNLOADED)
+    assert repeating["numbers"].startswith("Only close" if DOWNLOADED else ("Equal", "Only close. An earlier version"))
 
 
 def test_an_id_without_its_owner_is_the_one_that_the_hub_answers_with():
