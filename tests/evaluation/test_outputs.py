@@ -38,6 +38,12 @@ def test_json_is_read_for_its_text_and_by_its_ids():
     ]
 
 
+def test_a_fence_and_comments_around_json_lines_are_no_sentences():
+    records = [json.dumps({"output": line}) for line in GOOD]
+    write("out.jsonl", "\n".join(["# made by my script", "```json", *records, "```", "// the end"]))
+    assert onevector.score(SOURCES, REFERENCES, {"a": "out.jsonl"})["systems"]["a"]["bleu"] == pytest.approx(BLEU)
+
+
 def test_json_with_two_texts_is_asked_about():
     json_lines("out.jsonl", ({"draft": line[:-5], "final": line} for line in GOOD))
     with pytest.raises(OnevectorError, match=r"out.jsonl#(draft|final)"):
