@@ -68,9 +68,9 @@ class _Bar:
         self.logged_at = self.logged_at or time.monotonic()
         if self.display.disable and time.monotonic() - self.logged_at > _LOG_SECONDS:
             self.logged_at = time.monotonic()
-            seconds_left = task.time_remaining
-            status = f"{done:,} of {total:,}, {seconds_left / 60:.1f} min left, " if seconds_left else ""
-            log.info(f"{self.label}: {status}{note}")
+            count = f"{done:,} of {total:,}" if total else ""
+            time_left = f"{task.time_remaining / 60:.1f} min left" if task.time_remaining else ""
+            log.info(f"{self.label}: {', '.join(filter(None, [count, time_left, note]))}")
 
 
 @contextmanager
@@ -86,7 +86,7 @@ def bars() -> Iterator[Callable[[str], ProgressCallback]]:
         disable=not console.is_terminal,
         transient=True,
         refresh_per_second=2,
-        speed_estimate_period=120,
+        speed_estimate_period=900,  # seconds. It must hold two of the slowest batches.
     )
     with display:
         yield functools.partial(_Bar, display)

@@ -69,11 +69,11 @@ class CachedSystem(System):
         total = sum(map(len, wanted))
         done = total - sum(map(len, missing))
         if missing:
-            progress(done, total, "characters")
+            progress(done, total, "counted in characters")
             for batch in self.translate_in_batches(missing):
                 self.cache.add(batch)
                 done += sum(map(len, batch))
-                progress(done, total, "characters")
+                progress(done, total, "counted in characters")
         outputs = [self.cache.outputs.get(source, Output("")) for source in sources]
         lines = [one_line(output.text[:MAX_LINE]) for output in outputs]
         capped = [output.capped for output in outputs]

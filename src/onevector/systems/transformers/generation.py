@@ -14,7 +14,8 @@ from onevector.systems.transformers.prompting import Prompt
 # true translation: a tokenizer may need many tokens for the target's script, and Chinese has few characters.
 _TIMES_THE_SOURCE = 2
 _SLACK = 32  # tokens, and characters
-_MOST_TOKENS_A_CHARACTER = 4  # as with bytes. It ends an output of tokens that show as nothing.
+_MOST_TOKENS_A_CHARACTER = 4  # as with bytes
+_STUCK_TOKENS = 64  # after so many in a row that show as nothing, such as <unk>, an output is not getting any longer
 # Finished rows cost as much as others. When this share is left, it pays to start those again as a batch of their own.
 _SHRINK_AT = 0.25
 _FEWEST_TO_SHRINK = 8
@@ -68,7 +69,10 @@ class Generator:
         held = len(output_ids) + (1 if self.model.config.is_encoder_decoder else len(row.input_ids))
         if len(output_ids) >= row.most_tokens or held >= (self.positions or held + 1):
             return True
-        return len(output_ids) >= row.least_tokens and len(self.text(output_ids)) >= row.least_characters
+        if len(output_ids) < row.least_tokens:
+            return False
+        is_stuck = len(output_ids) >= _STUCK_TOKENS and not self.text(output_ids[-_STUCK_TOKENS:])
+        return is_stuck or len(self.text(output_ids)) >= row.least_characters
 
     def finished_rows(self, rows: list[Row]) -> Iterator[list[Row]]:
         """Fills in each row's `output_ids`, and yields the rows in groups as they finish."""
