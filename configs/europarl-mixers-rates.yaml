@@ -1,9 +1,9 @@
-# The sweep behind europarl-mixers: three learning rates for each design, at a quarter of the length, on validation data.
+# The sweep behind europarl-mixers: four learning rates for each design, at a quarter of the length, on validation data.
 extends: europarl-mixers
 models:
   "transformer-{train.learning_rate}":
     mixers: [attention, attention]
-    grid: &rates {train.learning_rate: [2.5e-3, 5e-3, 1e-2]}
+    grid: &rates {train.learning_rate: [1e-3, 2.5e-3, 6e-3, 1.5e-2]}
   "mamba2-{train.learning_rate}":
     mixers: [mamba2, mamba2]
     grid: *rates
@@ -18,11 +18,13 @@ models:
     grid: *rates
   "single-vector-{train.learning_rate}":
     attention: none
+    width: 384
     grid: *rates
   "attention-{train.learning_rate}":
     attention: dot
+    width: 384
     grid: *rates
-train: {steps: 1500}
+train: {steps: 2250}
 seeds: [1]
 evaluate: {split: validation, beam: 1, examples: []}
 report:

@@ -11,9 +11,15 @@ models:
     mixers: [&large {name: gated-delta, heads: 2, keys: 84, values: 96}, *large]
   hybrid:
     mixers: [*small, attention]
-  single-vector: {attention: none}
-  attention: {attention: dot}
-train: {steps: 6000, optimizer: muon}
+  # At a width of 192 the single vector stays under 15 BLEU on short sentences.
+  single-vector: {attention: none, width: 384}
+  attention: {attention: dot, width: 384}
+train:
+  steps: 9000
+  optimizer: muon
+  even_lengths: true  # or the control falls too, since long sentences are rare
+  curriculum: {until: 0.65}
+  validate_every: 750
 seeds: [1, 2]
 studies: []
 evaluate:
