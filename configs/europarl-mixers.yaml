@@ -17,7 +17,7 @@ models:
 train:
   steps: 9000
   optimizer: muon
-  even_lengths: true  # or the control falls too, since long sentences are rare
+  even_lengths: 0.5  # with 0 the control falls too, and with 1 the single vector is undertrained
   curriculum: {until: 0.65}
   validate_every: 750
 seeds: [1, 2]

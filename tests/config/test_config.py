@@ -83,6 +83,7 @@ def test_paths_are_found_beside_the_config(tmp_path):
         ("train:\n\tsteps: 1", "line 2"),
         ("train: {steps: 0}", "train.steps is 0"),
         ("train: {steps: true}", "not a switch"),
+        ("train: {even_lengths: 2}", "train.even_lengths is 2.*between 0 and 1"),
         ("train: {learning_rate: .nan}", "train.learning_rate"),
         ("- a", "is a mapping"),
         ("model: 3", "model is 3"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import small_model
@@ -69,10 +70,11 @@ def test_a_sampled_softmax_estimates_the_full_loss():
     assert abs(estimate / model.loss(as_tensors(batch)).item() - 1) < 0.005
 
 
-def test_even_lengths_draws_rare_lengths_as_often_as_common_ones():
+@pytest.mark.parametrize(("even_lengths", "ratio"), [(True, 1), (0.5, 40**0.5)])
+def test_even_lengths_draws_rare_lengths_as_often_as_common_ones_or_goes_part_of_the_way(even_lengths, ratio):
     index = split_of([(5, 5)] * 2000 + [(40, 40)] * 50).index
     sampler = BucketBatchSampler(
-        index, TrainConfig(steps=2000, batch_tokens=205, curriculum=None, even_lengths=True), 1
+        index, TrainConfig(steps=2000, batch_tokens=205, curriculum=None, even_lengths=even_lengths), 1
     )
     drawn = np.bincount(index["length"][np.concatenate(list(sampler.planned()))])
-    assert 0.85 < drawn[5] / drawn[40] < 1.15
+    assert 0.85 < drawn[5] / drawn[40] / ratio < 1.15

@@ -200,10 +200,12 @@ def test_a_model_that_also_collapses_is_no_control():
         assert verdicts(trained(summary(a=[FADING], b=[other]), tokens=rare)) == {EARLY: "ruled out", RARE: "open"}
 
 
-@pytest.mark.parametrize(("control", "verdict"), [(FADING, "ruled out"), (REFERENCES, "open")])
-def test_training_on_even_lengths_settles_whether_they_were_too_rare(control, verdict):
+@pytest.mark.parametrize(
+    ("control", "evenness", "verdict"), [(FADING, True, "ruled out"), (REFERENCES, True, "open"), (FADING, 0.1, "open")]
+)
+def test_training_on_even_lengths_settles_whether_they_were_too_rare(control, evenness, verdict):
     results = trained(summary(a=[FADING], even=[control]), tokens=[1000] * 21 + [1] * 40)
-    results.systems["even"].settings["train.even_lengths"] = True
+    results.systems["even"].settings["train.even_lengths"] = evenness
     assert verdicts(results)[RARE] == verdict
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -16,7 +16,10 @@ from pydantic import (
     PositiveInt,
     PrivateAttr,
     StringConstraints,
+    ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_serializer,
     field_validator,
     model_validator,
@@ -83,7 +86,8 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
-        is_switch = cls.model_fields[str(info.field_name)].annotation is bool
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        is_switch = bool in (annotation, *get_args(annotation))
         if isinstance(value, bool) and not is_switch:
             raise ValueError("this key is not a switch; give it a value other than true or false")
         return value
@@ -310,13 +314,21 @@ class LightningClass(Settings):
         return arguments
 
 
+def _switch_or_share(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """One message for both kinds. pydantic would give one for each."""
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("give true, false or a number between 0 and 1") from None
+
+
 class TrainConfig(Settings):
     steps: PositiveInt = 5000
     batch_tokens: PositiveInt = 1500
     batch_sentences: PositiveInt | None = None
     max_length: PositiveInt | None = 80
     curriculum: CurriculumConfig | None = CurriculumConfig()
-    even_lengths: bool = False
+    even_lengths: Annotated[bool | Share, WrapValidator(_switch_or_share)] = False
     sampled_softmax: SampledSoftmaxConfig | None = None
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     optimizer: Literal["adamw", "muon", "adadelta"] = "adamw"

@@ -103,7 +103,7 @@ class BucketBatchSampler:
             return self._batch_counts / (self._mean_sizes + _LENGTH_OFFSET) ** curriculum.short_bias
         # A pair is drawn the more often, the rarer its length.
         lengths = self._index["length"]
-        rarity = 1 / np.maximum(1, np.bincount(lengths))
+        rarity = 1 / np.maximum(1, np.bincount(lengths)) ** float(self._config.even_lengths)
         return self._batch_counts * np.array([rarity[lengths[rows]].mean() for rows in self._buckets])
 
     def planned(self, steps: int | None = None) -> Iterator[np.ndarray]:

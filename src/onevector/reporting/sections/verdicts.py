@@ -82,9 +82,9 @@ class _Case:
         self.level = {other: system for other, system in judged.items() if (system.retention.ci or [0])[0] > least}
 
     def twin(self, key: str) -> str | None:
-        """A system that differs from this one only by having the switch `key` on."""
+        """A system that differs from this one only by having the switch `key` fully on."""
         for name, system in self.results.systems.items():
-            if differing_keys([self.system, system]) == [key] and system.settings.get(key):
+            if differing_keys([self.system, system]) == [key] and system.settings.get(key) == 1:
                 return name
         return None
 
