@@ -112,13 +112,14 @@ def test_our_cap_is_past_twice_the_source_and_both_limits_are_counted(make):
     assert (join["capped"], join["truncated"]) == (4, 0) and join["dropped"] == join["dropped_at_limits"]
 
 
-def test_an_output_that_is_stuck_on_hidden_tokens_is_capped_at_twice_the_sources_tokens(monkeypatch):
-    bart(positions=2000, suppress_tokens=list(range(1, len(WORDS))))  # it can only write <pad>
+@pytest.mark.parametrize(("words", "tokens"), [(WORDS[3:], 2 * 14 + 32), (["word5"] * 13, 99)])
+def test_a_loop_is_capped_at_twice_the_sources_tokens_unless_the_source_loops_too(words, tokens, monkeypatch):
+    bart(positions=100, suppress_tokens=list(range(1, len(WORDS))))  # it can only write <pad>
     steps, forward = [], transformers.BartForConditionalGeneration.forward
     counted = functools.wraps(forward)(lambda *arguments, **options: steps.append(1) or forward(*arguments, **options))
     monkeypatch.setattr(transformers.BartForConditionalGeneration, "forward", counted)
-    found = outputs_of([" ".join(["word5"] * 29)])
-    assert (found.text.lines, found.capped, len(steps)) == ([""], [True], 2 * 30 + 32)
+    found = outputs_of([" ".join(words)])
+    assert (found.text.lines, found.capped, len(steps)) == ([""], [True], tokens)
 
 
 def test_another_prompt_is_another_system_and_the_same_one_loads_no_weights(monkeypatch, caplog):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -15,7 +16,10 @@ from onevector.systems.transformers.prompting import Prompt
 _TIMES_THE_SOURCE = 2
 _SLACK = 32  # tokens, and characters
 _MOST_TOKENS_A_CHARACTER = 4  # as with bytes
-_STUCK_TOKENS = 64  # after so many in a row that show as nothing, such as <unk>, an output is not getting any longer
+# Twice the tokens are enough for an output that is in a loop. Some loops would take ten times as many to reach the
+# length, as when most of their tokens are <unk>.
+_TURNS_OF_A_LOOP = 4
+_PHRASE_TOKENS = 4
 # Finished rows cost as much as others. When this share is left, it pays to start those again as a batch of their own.
 _SHRINK_AT = 0.25
 _FEWEST_TO_SHRINK = 8
@@ -40,6 +44,19 @@ class Row:
     @property
     def most_tokens(self) -> int:
         return _MOST_TOKENS_A_CHARACTER * self.least_characters
+
+    @cached_property
+    def source_may_loop(self) -> bool:
+        """Whether under half of its phrases are distinct. A true translation may then be a loop too."""
+        ids = self.input_ids[-self.source_tokens :]
+        phrases = [tuple(ids[start : start + _PHRASE_TOKENS]) for start in range(len(ids))]
+        return 2 * len(set(phrases)) < len(phrases)
+
+
+def _is_a_loop(ids: list[int]) -> bool:
+    """Whether these tokens are nothing but one phrase, again and again."""
+    periods = range(1, len(ids) // _TURNS_OF_A_LOOP + 1)
+    return any(ids[period:] == ids[:-period] for period in periods)
 
 
 class Generator:
@@ -71,8 +88,9 @@ class Generator:
             return True
         if len(output_ids) < row.least_tokens:
             return False
-        is_stuck = len(output_ids) >= _STUCK_TOKENS and not self.text(output_ids[-_STUCK_TOKENS:])
-        return is_stuck or len(self.text(output_ids)) >= row.least_characters
+        if _is_a_loop(output_ids[-row.least_tokens // 2 :]) and not row.source_may_loop:
+            return True
+        return len(self.text(output_ids)) >= row.least_characters
 
     def finished_rows(self, rows: list[Row]) -> Iterator[list[Row]]:
         """Fills in each row's `output_ids`, and yields the rows in groups as they finish."""
