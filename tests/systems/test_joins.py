@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 from support import cli, lines, read_results, refusal, write
 from support.news import GOOD, REFERENCES, SOURCES, exactly, roughly
 
 import onevector
 from onevector import OnevectorError
 from onevector.evaluation.results import Results
+from onevector.reporting.charts import log_axis
 from onevector.reporting.sections.paragraphs import answers
 
 N = 320
@@ -117,6 +119,15 @@ def test_the_terminal_and_the_page_lead_with_the_answer_and_a_file_is_scored_but
         onevector.report("o", out="paper")["systems"]["mine"]["joined"]
         == read_results("o")["systems"]["mine"]["joined"]
     )
+
+
+@pytest.mark.parametrize("limits", [(20, 330), (40, 90), (1, 1e5)])
+def test_a_logarithmic_axis_has_no_labels_but_those_that_are_asked_for(limits):
+    axes = Figure().subplots()
+    axes.set_xlim(limits)
+    log_axis(axes.xaxis)
+    axes.set_xticks(limits, ["a", "b"])
+    assert [label.get_text() for label in axes.get_xticklabels(which="both")] == ["a", "b"]
 
 
 def test_paragraphs_get_buckets_that_fit_and_sentences_keep_theirs():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from onevector.evaluation.results import BucketScores, Curve, Results
 from onevector.reporting.caveats import bucket_labels, label_of
@@ -220,7 +220,7 @@ def log_axis(axis: Any) -> None:
     """Plain tick labels: Matplotlib's own need the maths that is turned off here."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     axis.set_major_formatter(lambda value, _: format(value, ",g" if 1e-3 <= value < 1e6 else ".0e"))
-    axis.set_minor_locator(LogLocator(subs=[]))
+    axis.set_minor_locator(NullLocator())
     low, high = axis.get_view_interval()
     if high < 6 * low:  # it may hold only one of the ticks below
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -35,7 +35,7 @@ def print_summary(results: Results) -> None:
     console.width = min(console.width, _WIDTH) if has_own_width else _WIDTH
     if answers := paragraphs.answers(results):
         console.print(*answers, *paragraphs.limits(results), "", sep="\n")
-        _print_table(console, paragraphs.joined_table(results))
+        _print_table(console, paragraphs.joined_table(results), name_columns=2)
         console.print("Line by line:")
     _print_table(console, models_table(results))
     key = "Retention is BLEU on long sentences over short."
@@ -73,11 +73,14 @@ def models_table(results: Results) -> Table:
     return Table([*summary.header, "Loss"], rows, bold=summary.bold)
 
 
-def _print_table(console: Console, table: Table) -> None:
+def _print_table(console: Console, table: Table, name_columns: int = 1) -> None:
+    """If it is too wide it comes in parts, and each repeats the columns that name a row."""
     headings = [_SHORTER.get(heading, heading.replace("–", "-")) for heading in table.header]
-    names, *columns = zip(headings, *table.rows, strict=True)
-    for group in _fitting_groups(columns, room=console.width - max(map(cell_len, names))):
-        header, *rows = zip(names, *group, strict=True)
+    columns = list(zip(headings, *table.rows, strict=True))
+    names, rest = columns[:name_columns], columns[name_columns:]
+    room = console.width + 1 - sum(map(_width, names))  # the first column has no space before it
+    for group in _fitting_groups(rest, room):
+        header, *rows = zip(*names, *group, strict=True)
         shown = RichTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
         for place, heading in enumerate(header):
             shown.add_column(Text(heading), justify="right" if place else "left", overflow="fold")
@@ -86,12 +89,16 @@ def _print_table(console: Console, table: Table) -> None:
         console.print(shown, "")
 
 
+def _width(column: Column) -> int:
+    return 1 + max(map(cell_len, column))
+
+
 def _fitting_groups(columns: list[Column], room: int) -> list[list[Column]]:
     """The columns in groups that each fit the terminal, so that no name or number is broken."""
     groups: list[list[Column]] = []
     left = 0
     for column in columns:
-        width = 1 + max(map(cell_len, column))
+        width = _width(column)
         if width > left:
             groups.append([])
             left = room

@@ -48,10 +48,9 @@ def leaders(results: Results) -> Section | None:
     sentences = [_count_of_leads(results, leads, among) for among, leads in groups.items()]
     return Section(
         title="Which system leads at each length?",
-        caption="A leader is in bold if its lead over the next is significant by the paired test. These are "
-        "many tests, "
-        "with no correction. The last two columns compare each system's overall BLEU with the first's. Each bucket has "
-        "its own penalty for short outputs, so buckets do not average to the overall score.",
+        caption="A leader is in bold if its lead over the next is significant by the paired test. These are many "
+        "tests, with no correction. The last two columns compare each system's overall BLEU with the first's. Each "
+        "bucket has its own penalty for short outputs, so buckets do not average to the overall score.",
         conclusion=" ".join(filter(None, sentences)) or "No bucket has enough sentences to name a leader.",
         table=summary_table(results),
         findings=[line for among, leads in groups.items() for line in _each_lead(results, leads, among)],

@@ -129,12 +129,10 @@ def paragraphs(results: Results) -> Section | None:
         dropped.lines[name] = lengths, [0, *(100 * join.dropped for join in system.joined)]
     return Section(
         title="How long an input can each system be trusted with?",
-        caption="Consecutive sentences, translated as one input. Each faint line is the control: the same "
-        "system on the "
-        "same sentences one by one, scored on the same joined references. A length is safe if the whole 95% interval "
-        f"keeps over {LEAST_KEPT:.0%} of the control's BLEU, and under {MOST_DROPPED:.0%} of the sentences "
-        "are dropped. "
-        f"{results.about.get('Joined inputs', '')}",
+        caption="Consecutive sentences, translated as one input. Each faint line is the control: the same system on "
+        "the same sentences one by one, scored on the same joined references. A length is safe if the whole 95% "
+        f"interval keeps over {LEAST_KEPT:.0%} of the control's BLEU, and under {MOST_DROPPED:.0%} of the sentences "
+        f"are dropped. {results.about.get('Joined inputs', '')}",
         conclusion="\n".join(answers(results)),
         table=joined_table(results),
         draw=partial(draw_panels, results, [bleu, dropped]),
@@ -164,16 +162,15 @@ def dropped_places(results: Results) -> Section | None:
     ]
     longest = {name: system.joined[-1] for name, system in systems.items()}
     ends = [
-        f"{name} lacks the first in {percent(join.dropped_by_place[0])} and the last in "
-        f"{percent(join.dropped_by_place[-1])} of its inputs of {join.sentences}"
+        f"Given {join.sentences} sentences, {name} drops the first in {percent(join.dropped_by_place[0])} of its "
+        f"inputs, and the last in {percent(join.dropped_by_place[-1])}."
         for name, join in longest.items()
     ]
     return Section(
         title="Which sentences are dropped?",
-        caption="A sentence is dropped if the output has nothing like the same system's translation of it "
-        "alone. So one "
-        "that is garbled beyond recognition, or left untranslated, counts too.",
-        conclusion=f"Of the sentences, {'; '.join(ends)}.",
+        caption="A sentence is dropped if the output has nothing like the same system's translation of it alone. "
+        "So one that is garbled beyond recognition, or left untranslated, counts too.",
+        conclusion="\n".join(ends),
         table=Table(["System", "At once", "Place", "Dropped, %"], rows),
         draw=partial(_draw_places, results, systems),
     )
