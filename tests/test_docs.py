@@ -20,6 +20,7 @@ PAGES = sorted(
     path for folder in ("", "data", "docs", "src/onevector/pretrained") for path in (ROOT / folder).glob("*.md")
 )
 REPORTS = sorted(path.parent for path in ROOT.glob("reports/**/results.json"))
+OWN_TABLES = "width", "cost", "sizes", "paragraphs"  # these have no table of BLEU by length
 
 
 def row(*cells):
@@ -38,11 +39,18 @@ def curve_rows(report):
 
 @pytest.mark.parametrize(
     ("page", "report"),
-    [("README.md", "europarl")]
-    + [("docs/results.md", path.name) for path in REPORTS if path.name not in ("width", "cost", "sizes")],
+    [("README.md", "europarl")] + [("docs/results.md", path.name) for path in REPORTS if path.name not in OWN_TABLES],
 )
 def test_tables_hold_the_committed_numbers(page, report):
     assert set(curve_rows(report)) <= set((ROOT / page).read_text().splitlines())
+
+
+def test_the_table_of_paragraphs_holds_the_committed_numbers():
+    results, page = Results.load(ROOT / "reports/paragraphs"), (ROOT / "docs/results.md").read_text()
+    for name, system in results.systems.items():
+        cells = [f"{join.bleu:.1f}, {join.dropped:.0%}" for join in system.joined]
+        assert row(name, f"{system.bleu:.1f}", *cells) in page
+    assert f"`{results.repeating.commands[0]}`" in page
 
 
 def test_the_tables_of_sizes_hold_the_committed_numbers():

@@ -29,7 +29,7 @@ NOTES = {
     "t5-small": "It learned to translate from WMT's pairs of single sentences, beside English web text.",
     "flan-t5-base": "It is a T5 that was tuned on many tasks. Those of translation are mostly single sentences.",
     "SmolLM2-135M": "It trained on long documents and chats, mostly in English, and is not made for translation.",
-    "en-fr/attention": "It trained on single sentences and on joins of a few short ones, none over 80 words.",
+    "en-fr/attention": "It trained on single sentences and on a few short ones in a row, none over 80 words.",
 }
 
 

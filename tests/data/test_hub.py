@@ -202,7 +202,7 @@ def test_each_direction_gets_its_own_config():
         assert f"({source}-{target}, train)" in prepare(ONLINE, "data.path=team/both", *languages).stderr.decode()
 
 
-@pytest.mark.parametrize("report", sorted(path.parent.name for path in ROOT.glob("reports/*/results.json")))
+@pytest.mark.parametrize("report", sorted(path.parent.name for path in ROOT.glob("reports/*/config.yaml")))
 def test_each_committed_reports_command_starts_in_an_empty_folder(report):
     repeating = read_results(ROOT / "reports" / report)["repeating"]
     (line,) = repeating["commands"]
