@@ -55,7 +55,7 @@ def calls(scale: int) -> dict[str, str]:
         "`export`, of them": "onevector export scores --out exported",
         "`export()`, the same": "onevector.export('scores', 'exported')",
         "`check`, a mixer with 32 keys": f"onevector check {EXAMPLES / 'fading.py'}:Fading keys={32 * scale}",
-        "`check()`, an encoder of one layer": f"onevector.check('lstm', layers={scale})",
+        "`check()`, a memory of 8 slots": f"onevector.check('fixed', slots={8 * scale})",
     }
 
 

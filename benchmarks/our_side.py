@@ -10,10 +10,12 @@ from eole_side import BATCH_TOKENS, EXPANSION, HEADS, LAYERS, MAX_LENGTH, REPORT
 import onevector
 from onevector.config.schema import DataConfig, ModelEntry
 from onevector.data.prepared import PreparedCorpus
+from onevector.runs.cpu_precision import prefers_bfloat16
 from onevector.runs.folder import RunFolder
 from onevector.runs.jobs import Job
 from onevector.runs.specs import ModelSpec
-from onevector.runtime.devices import now, pick_precision
+from onevector.runtime.devices import now
+from onevector.runtime.products import fast_products
 from onevector.storage.model_folder import ModelMetadata
 from onevector.training.sampler import BucketBatchSampler
 
@@ -42,13 +44,13 @@ _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": t
 def matmul_rate(device: str, precision: str) -> float:
     """The best operations a second on large square matrices, in the precision that training used."""
     size = 8192 if device == "cuda" else 2048
-    dtype = _DTYPES[pick_precision(precision, torch.device(device), with_graphs=True)]
-    matrix = torch.randn(size, size, device=device, dtype=dtype)
+    layer = torch.nn.Linear(size, size, bias=False, device=device, dtype=_DTYPES[precision]).requires_grad_(False)
     seconds = []
-    for _ in range(10):
-        start = now()
-        matrix @ matrix
-        seconds.append(now() - start)
+    with fast_products(layer):
+        for _ in range(10):
+            start = now()
+            layer(layer.weight)
+            seconds.append(now() - start)
     return 2 * size**3 / min(seconds)
 
 
@@ -58,7 +60,8 @@ def timed_training(
     """Train through Lightning, as `onevector train` does. As for Eole, speed leaves out the first steps."""
     spec = ModelSpec(system)
     steps = system.train.steps
-    job = Job(name, RunFolder(folder).model_dir(name, 1), spec, spec.metadata(1, prepared, DataConfig()), prepared)
+    metadata = spec.metadata(1, prepared, DataConfig())
+    job = Job(name, RunFolder(folder).model_dir(name, 1), spec, metadata, prepared, prefers_bfloat16([system]))
     shutil.rmtree(job.folder, ignore_errors=True)
     job.lay_out(DataConfig())
     times = {}
@@ -71,6 +74,7 @@ def timed_training(
     return {
         "tokens_a_second": (int(pairs["target"].sum()) + len(pairs)) / seconds,
         "operations_a_second": _operations(pairs, system, len(prepared.tokenizer.target)) / seconds,
+        "precision": outcome.precision,
         "steps": steps,
         "seconds": outcome.seconds,
         "loss": outcome.history[-1]["validation_loss"],

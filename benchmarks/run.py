@@ -32,7 +32,7 @@ PARTS = ["training", "quality", "search", "optimizations", "scans", "batching"]
 PARTS += ["startup", "scoring", "interfaces", "visitors", "scale"]
 PIECES = {"byte_fallback": False}  # as Eole is given them
 TIMED_STEPS, ROUNDS = 100, 3
-OUR_PRECISIONS = {"cpu": ["auto", "bf16-mixed"], "cuda": ["auto"]}
+OUR_PRECISIONS = {"cpu": ["auto", "32-true"], "cuda": ["auto"]}
 EOLE_PRECISIONS = {"cpu": ["fp32", "bf16"], "cuda": ["bf16", "fp16"]}
 EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
 OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
@@ -52,7 +52,7 @@ class Contest:
         self.sources, self.references = map(list, zip(*ours.prepared.sentences("validation"), strict=True))
 
     def training(self) -> Iterator[Row]:
-        """At each side's default precision, and then at each one's best."""
+        """Our default precision against Eole's best, and on a CPU also float32 against float32."""
         device = self.ours.device
         for model in MODELS:
             ours = {precision: [] for precision in OUR_PRECISIONS[device]}
@@ -64,13 +64,14 @@ class Contest:
                     with suppress(subprocess.CalledProcessError):  # it cannot train every model in every precision
                         runs.append(self.eole.train("speed", TIMED_STEPS, 0.001, model, precision))
             our_rates, their_rates = _best_rates(ours), _best_rates(theirs)
-            best = max(our_rates.values()) / max(their_rates.values())
-            ratios = f"{our_rates['auto'] / max(their_rates.values()):.2f} times with auto, {best:.2f} at best"
+            ratios = f"{our_rates['auto'] / max(their_rates.values()):.2f} times Eole's best"
+            if device == "cpu":
+                ratios += f", and {our_rates['32-true'] / their_rates['fp32']:.2f} in float32"
             yield [f"Target tokens a second, {model}", _listed(our_rates), _listed(their_rates), ratios]
             losses = ", ".join(f"{runs[0]['loss']:.3f} ({precision})" for precision, runs in ours.items())
             yield [f"Validation loss after {TIMED_STEPS} steps, {model}", losses, "", ""]
             if model != "Transformer":
-                peak = matmul_rate(device, "auto")
+                peak = matmul_rate(device, ours["auto"][0]["precision"])
                 share = max(run["operations_a_second"] for run in ours["auto"]) / peak
                 yield [
                     f"Share of the matrix-product rate, {model}",

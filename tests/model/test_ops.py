@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from onevector.model import approximate, ops
-from onevector.model.ops import loss
+from onevector.model.ops import loss, precision
 from onevector.model.ops.precision import safe_recurrences, without_tf32
 from onevector.model.search import ModelStepper
 
@@ -143,18 +143,41 @@ def test_without_8_bit_products_approximate_search_is_exactly_the_ordinary_one(m
     assert model.search(SHORT[:20], 3, approximate=True) == model.search(SHORT[:20], 3)
 
 
+@pytest.mark.parametrize("settings", KINDS, ids=label)
+def test_in_bfloat16_the_loss_and_gradient_are_close_to_float32s(settings, monkeypatch):
+    monkeypatch.setattr(loss, "_CHUNK_LOGITS", 100)
+    model = small_model(**settings | {"dropout": 0.0, "maxout": None})  # rounding would flip maxout's choices
+    with torch.autocast("cpu", torch.bfloat16), safe_recurrences(model, "cpu"):
+        rounded = loss_of(model, True)
+    exact = loss_of(model, False)
+    assert_close(rounded, exact, atol=0, rtol=0.01)  # which also compares their types
+    weights = list(model.parameters())
+    gradients = [torch.autograd.grad(each, weights, materialize_grads=True) for each in (rounded, exact)]
+    ours, wanted = (torch.cat([part.flatten() for part in gradient]) for gradient in gradients)
+    assert (ours - wanted).norm() < 0.1 * wanted.norm()
+
+
+@pytest.mark.skipif(not precision.cpu_has_bfloat16(), reason="needs AVX512-BF16")
+def test_only_an_lstm_runs_in_bfloat16_on_a_cpu_that_has_it():
+    model, x = nn.ModuleList([nn.LSTM(4, 4), nn.GRU(4, 4)]), torch.randn(3, 2, 4)
+    with torch.autocast("cpu", torch.bfloat16), safe_recurrences(model, "cpu"):
+        assert [layer(x)[0].dtype for layer in model] == [torch.bfloat16, torch.float32]
+
+
 def test_under_autocast_the_loss_and_an_input_feeding_state_are_float32(monkeypatch):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: False)
     model, dtypes, cross_entropy = small_model(attention="dot", input_feeding=True), set(), nn.functional.cross_entropy
     model.decoder.hidden_norm.register_forward_pre_hook(lambda _, given: dtypes.add(given[0].dtype))
     monkeypatch.setattr(
         nn.functional, "cross_entropy", lambda x, *rest, **more: dtypes.add(x.dtype) or cross_entropy(x, *rest, **more)
     )
     with torch.autocast("cpu", torch.bfloat16), safe_recurrences(model, "cpu"):
-        loss_of(model, True)
+        loss_of(model, False)
     assert dtypes == {torch.float32}
 
 
-def test_a_users_recurrence_stays_in_float32_under_autocast():
+def test_a_users_recurrence_stays_in_float32_under_autocast(monkeypatch):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: False)
     model = nn.ModuleList([nn.Linear(4, 4), nn.LSTM(4, 4), nn.GRU(4, 4)])
     with torch.autocast("cpu", torch.bfloat16), safe_recurrences(model, "cpu"):
         x = model[0](torch.randn(3, 2, 4))

@@ -28,10 +28,12 @@ import onevector
 from onevector import OnevectorError
 from onevector.config.schema import TrainConfig
 from onevector.data.sources.generated import generate
+from onevector.runs import cpu_precision
 from onevector.runs.hardware import Hardware
 from onevector.runtime.devices import Card, check_devices, pick_device, pick_precision
 from onevector.runtime.launchers import launched_ranks
 from onevector.runtime.workers import Task, run_side_by_side
+from onevector.storage.model_folder import ModelMetadata
 from onevector.training import checkpoints, distributed
 
 # Adadelta's running square is in proportion to the gradient's, so its scale cannot hide.
@@ -159,6 +161,30 @@ def test_mps_is_never_chosen_and_an_older_gpu_gets_16_mixed(monkeypatch):
     for capability, precisions in with_and_without_graphs.items():
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, found=capability: found)
         assert [pick_precision("auto", torch.device("cuda"), graphs) for graphs in (True, False)] == precisions
+
+
+@pytest.mark.parametrize(
+    ("has_bfloat16", "overrides", "precision"),
+    [
+        (True, [], "bf16-mixed"),
+        (False, [], "32-true"),
+        (True, ["train.precision=32-true"], "32-true"),
+        (True, ["train.fast_path=false"], "32-true"),
+        (True, ["train.batch_tokens=600"], "32-true"),
+        (True, ["models.attention.width=16"], "32-true"),
+        (True, ["models.attention.input_feeding=true"], "32-true"),
+        (True, [f"models.attention.encoder={ROOT}/examples/slots.py:Slots"], "32-true"),
+    ],
+)
+def test_on_a_cpu_auto_is_bfloat16_only_if_every_model_gains(
+    tiny, has_bfloat16, overrides, precision, monkeypatch, caplog
+):
+    monkeypatch.setattr(cpu_precision, "is_amd", lambda: True)
+    monkeypatch.setattr(cpu_precision, "cpu_has_bfloat16", lambda: has_bfloat16)
+    large = "model.width=192", "train.batch_tokens=1500", "train.steps=1", "train.accelerator=cpu"
+    stage("train", tiny, *large, *overrides)
+    trained_in = [ModelMetadata.read(path.parent).outcome.precision for path in Path().glob("**/seed-1/model.json")]
+    assert trained_in == [precision] * 2 and f"precision: {precision}" in caplog.text
 
 
 def reads_standard_input(_):

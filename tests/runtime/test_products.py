@@ -15,7 +15,7 @@ def settings():
 
 @pytest.fixture
 def any_cpu_is_amds(monkeypatch):
-    monkeypatch.setattr(products, "processor_name", lambda: "AMD EPYC")
+    monkeypatch.setattr(products, "is_amd", lambda: True)
     products._is_worth_it_and_exact.cache_clear()
     yield
     products._is_worth_it_and_exact.cache_clear()

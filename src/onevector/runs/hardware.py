@@ -13,11 +13,12 @@ from onevector.runtime.workers import Task, run_here, run_side_by_side
 
 
 class Hardware:
-    def __init__(self, config: TrainConfig, models: int):
+    def __init__(self, config: TrainConfig, models: int, prefers_cpu_bfloat16: bool = False):
         """`models` counts all, and not those left to do: a resumed run needs the same threads for the same weights."""
         self.config = config
         self.device = devices.pick_device(config.accelerator, "train.accelerator")
         self.models = models
+        self.prefers_cpu_bfloat16 = prefers_cpu_bfloat16
         self.workers = min(models, config.workers or (core_count() if self.device.type == "cpu" else 1))
         processes = config.devices if self.is_distributed else self.workers
         self.threads = config.threads or max(1, core_count() // max(1, processes))
@@ -28,7 +29,9 @@ class Hardware:
 
     @property
     def precision(self) -> str:
-        return devices.pick_precision(self.config.precision, self.device, self.config.fast_path)
+        return devices.pick_precision(
+            self.config.precision, self.device, self.config.fast_path, self.prefers_cpu_bfloat16
+        )
 
     def check_devices(self) -> None:
         devices.check_devices(self.config.devices, self.config.num_nodes, self.device)

@@ -37,6 +37,7 @@ class Job:
     spec: ModelSpec
     metadata: ModelMetadata  # what the experiment asks for
     prepared: PreparedCorpus
+    prefers_cpu_bfloat16: bool = False  # decided for the whole experiment
 
     @property
     def seed(self) -> int:
@@ -101,7 +102,15 @@ class Job:
     def training(self, may_use_graphs: bool = True) -> "Training":
         from onevector.training.fit import Training  # Lightning is slow to import, and translating needs none
 
-        return Training(self.name, self.folder, self.metadata, self.spec.code, self.prepared, may_use_graphs)
+        return Training(
+            self.name,
+            self.folder,
+            self.metadata,
+            self.spec.code,
+            self.prepared,
+            may_use_graphs,
+            self.prefers_cpu_bfloat16,
+        )
 
     def train(self, progress: ProgressCallback, may_use_graphs: bool = True) -> None:
         from onevector.training.fit import fit

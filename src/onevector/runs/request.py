@@ -9,6 +9,7 @@ from onevector.config import loading
 from onevector.config.kinds import code_file
 from onevector.config.schema import Experiment
 from onevector.errors import OnevectorError, suggest
+from onevector.runs.cpu_precision import prefers_bfloat16
 from onevector.runs.folder import RunFolder
 from onevector.runs.parents import Parent
 from onevector.runs.specs import ModelSpec
@@ -44,6 +45,10 @@ class Request:
     @property
     def model_count(self) -> int:
         return sum(len(self.experiment.seeds_of(name)) for name in self.specs)
+
+    @property
+    def prefers_cpu_bfloat16(self) -> bool:
+        return prefers_bfloat16(self.experiment.models.values())
 
     @property
     def outside_paths(self) -> dict[str, Path]:

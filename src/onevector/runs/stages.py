@@ -40,7 +40,7 @@ def prepare_only(experiment: Experiment, out: Path, options: Options) -> None:
         request = read_request("prepare", experiment, folder, options)
         # Data may be prepared on a node that has no GPU.
         one_cpu = experiment.train.model_copy(update={"accelerator": "cpu", "devices": 1, "num_nodes": 1})
-        hardware = Hardware(one_cpu, request.model_count)
+        hardware = Hardware(one_cpu, request.model_count, request.prefers_cpu_bfloat16)
         work = prepare_jobs(request, folder, hardware.threads)
         if not folder.has_models():
             folder.write_config(config_of(request, work, folder, hardware))

@@ -28,7 +28,7 @@ class Work:
 
 
 def hardware_for(request: Request) -> Hardware:
-    hardware = Hardware(request.experiment.train, request.model_count)
+    hardware = Hardware(request.experiment.train, request.model_count, request.prefers_cpu_bfloat16)
     hardware.check_devices()
     hardware.announce()
     return hardware
@@ -55,7 +55,8 @@ def prepare_jobs(request: Request, folder: RunFolder, threads: int) -> Work:
             spec.check_correctness(longest)
         for seed in experiment.seeds_of(name):
             metadata = spec.metadata(seed, inputs.prepared, data)
-            jobs.append(Job(name, folder.model_dir(name, seed), spec, metadata, inputs.prepared))
+            model_dir = folder.model_dir(name, seed)
+            jobs.append(Job(name, model_dir, spec, metadata, inputs.prepared, request.prefers_cpu_bfloat16))
     # With --only, a finished model that would have to train again gives way to its published line.
     jobs = [job for job in jobs if job.name in request.wanted or job.is_trained()]
     jobs.sort(key=lambda job: experiment.seeds_of(job.name).index(job.seed))

@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import nn
 
-from onevector.runtime.devices import processor_name
+from onevector.runtime.devices import is_amd
 
 # oneDNN builds a kernel for each new shape. In a model as small as the demo's, that costs more than it saves.
 _FEWEST_PARAMETERS = 1_000_000
@@ -36,7 +36,7 @@ def fast_products(model: nn.Module) -> Iterator[None]:
 @cache
 def _is_worth_it_and_exact() -> bool:
     # The same setting would let a GPU round.
-    if torch.cuda.is_available() or not processor_name().startswith("AMD "):
+    if torch.cuda.is_available() or not is_amd():
         return False
     with _bfloat16_allowed(), torch.autocast("cpu", enabled=False):
         numbers = torch.full((_PROBE_SIZE, _PROBE_SIZE), _NEEDS_FLOAT32, dtype=torch.float32)

@@ -32,7 +32,7 @@ def cross_entropy(
     """The loss of `logits_of(features)`, summed. `parameters` must include all that `logits_of` uses."""
     if fast_path == "gpu":
         return _InHalfPrecision.apply(logits_of(features), labels, smoothing)
-    if fast_path == "cpu" and features.requires_grad and not torch.is_autocast_enabled("cpu"):
+    if fast_path == "cpu" and features.requires_grad:
         return _chunked(logits_of, features, labels, smoothing, [p for p in parameters if p.requires_grad])
     return _plain(logits_of(features), labels, smoothing)
 
@@ -88,7 +88,8 @@ def _chunked(
     logits_of: OutputLayer, features: Tensor, labels: Tensor, smoothing: Smoothing, weights: list[Tensor]
 ) -> Tensor:
     """For a CPU. It takes the gradient of each chunk of logits at once, while that is in the cache."""
-    rows, total = max(1, _CHUNK_LOGITS // len(smoothing.spread)), features.new_zeros(())
+    rows = max(1, _CHUNK_LOGITS // len(smoothing.spread))
+    total = smoothing.spread.new_zeros(())  # the features may be in half precision
     feature_grads: list[Tensor] = []
     weight_grads: dict[Tensor, Tensor] = {}
     for chunk, wanted in zip(features.detach().split(rows), labels[:, None].split(rows), strict=True):

@@ -9,16 +9,21 @@ from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 
 
-def _needs_float32(device_type: str) -> bool:
-    """Autocast runs cuDNN's recurrences in float16 even when bfloat16 was asked for. Only 16-mixed scales the loss."""
-    if not torch.is_autocast_enabled(device_type):
-        return False
-    return not (device_type == "cuda" and torch.get_autocast_dtype("cuda") == torch.float16)
+def cpu_has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def _needs_float32(layer: nn.RNNBase, device_type: str) -> bool:
+    dtype = torch.get_autocast_dtype(device_type)
+    if device_type == "cpu":  # only the LSTM has a kernel for bfloat16
+        return not (isinstance(layer, nn.LSTM) and dtype == torch.bfloat16 and cpu_has_bfloat16())
+    # Autocast runs cuDNN's recurrences in float16 even when bfloat16 was asked for. Only 16-mixed scales the loss.
+    return not (device_type == "cuda" and dtype == torch.float16)
 
 
 @contextmanager
 def safe_recurrences(model: nn.Module, device_type: str) -> Iterator[None]:
-    """Keep every recurrent layer, a user's too, in float32 unless the loss is scaled."""
+    """Keep every recurrent layer, a user's too, in float32 where half precision would be unsafe or slow."""
     in_layer = ExitStack()
 
     def before(_: nn.Module, args: Any, kwargs: Any) -> Any:
@@ -26,8 +31,8 @@ def safe_recurrences(model: nn.Module, device_type: str) -> Iterator[None]:
         return apply_to_collection((args, kwargs), Tensor, lambda x: x.float() if x.is_floating_point() else x)
 
     with ExitStack() as hooks:
-        for layer in model.modules() if _needs_float32(device_type) else ():
-            if isinstance(layer, nn.RNNBase):
+        for layer in model.modules() if torch.is_autocast_enabled(device_type) else ():
+            if isinstance(layer, nn.RNNBase) and _needs_float32(layer, device_type):
                 hooks.enter_context(layer.register_forward_pre_hook(before, with_kwargs=True))
                 hooks.enter_context(layer.register_forward_hook(lambda *_: in_layer.close(), always_call=True))
         yield
