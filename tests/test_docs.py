@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,13 @@ def test_committed_results_follow_from_their_counts_and_the_bundled_config(folde
         }
         ignored = hardware | paths | {"models": {"__all__": hardware}, "studies": True, "report": True}
         assert ran.model_dump(exclude=ignored) == bundled.model_dump(exclude=ignored)
+
+
+def test_the_wheel_holds_every_published_run():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    included = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    numbers = [f"{folder.name}/{name}" for folder in REPORTS for name in ("results.json", "counts.npz")]
+    assert all(included.get(f"reports/{file}") == f"onevector/published/{file}" for file in numbers)
 
 
 def keys_of(section):
