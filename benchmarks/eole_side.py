@@ -82,14 +82,11 @@ class Eole:
             )
         return path.with_suffix(".log").read_text()
 
-    def _hardware(self, precision: str | None = None) -> dict:
-        settings = {"compute_dtype": precision or ("bf16" if self.device == "cuda" else "fp32")}
-        settings["self_attn_backend"] = "pytorch"
+    def _hardware(self, precision: str) -> dict:
+        settings = {"compute_dtype": precision, "self_attn_backend": "pytorch"}
         return settings | ({"world_size": 1, "gpu_ranks": [0]} if self.device == "cuda" else {})
 
-    def train(
-        self, name: str, steps: int, rate: float, model: str = "LSTM", precision: str | None = None
-    ) -> dict[str, float]:
+    def train(self, name: str, steps: int, rate: float, model: str, precision: str) -> dict:
         """Train a model. Its start-up and first steps, which load data, are left out of the timing."""
         shutil.rmtree(self.folder / name, ignore_errors=True)
         corpus = {"path_src": str(self.folder / "train.src"), "path_tgt": str(self.folder / "train.tgt")}
@@ -124,9 +121,14 @@ class Eole:
         tokens = [int(batch) * REPORT_EVERY for batch, _ in reports[1:]]
         seconds = sum(count / int(speed) for count, (_, speed) in zip(tokens, reports[1:], strict=True))
         seconds_a_step = seconds / (len(tokens) * REPORT_EVERY)
-        return {"tokens_a_second": sum(tokens) / seconds, "steps": steps, "seconds": seconds_a_step * steps}
+        return {
+            "tokens_a_second": sum(tokens) / seconds,
+            "precision": precision,
+            "steps": steps,
+            "seconds": seconds_a_step * steps,
+        }
 
-    def translate(self, name: str, sources: list[str], batch_size: int) -> tuple[list[str], float]:
+    def translate(self, name: str, sources: list[str], batch_size: int, precision: str) -> tuple[list[str], float]:
         """Beam-5 translations, and the seconds that Eole says they took once its model was loaded."""
         vocabulary = self.prepared.tokenizer.source
         source, output = self.folder / f"{name}.input", self.folder / f"{name}.output"
@@ -139,7 +141,7 @@ class Eole:
             "batch_type": "sents",
             "batch_size": batch_size,
             "report_time": True,
-            **self._hardware(),
+            **self._hardware(precision),
         }
         log = self._call("predict", config, name)
         seconds = sum(map(float, re.findall(r"(?:Step 0 time|including all) \(s\): ([\d.]+)", log)))

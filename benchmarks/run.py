@@ -34,7 +34,7 @@ PIECES = {"byte_fallback": False}  # as Eole is given them
 TIMED_STEPS, ROUNDS = 100, 3
 OUR_PRECISIONS = {"cpu": ["auto", "32-true"], "cuda": ["auto"]}
 EOLE_PRECISIONS = {"cpu": ["fp32", "bf16"], "cuda": ["bf16", "fp16"]}
-EOLE_SECONDS, EOLE_RATES = 600, (0.003, 0.006, 0.009, 0.012)
+EOLE_SECONDS, EOLE_RATES = 600, (0.0015, 0.003, 0.006, 0.009, 0.012)
 OUR_STEPS = [round(500 * 1.15**rung) for rung in range(25)]
 
 
@@ -80,14 +80,24 @@ class Contest:
                     f"of {peak / 1e9:,.0f} GFLOP/s",
                 ]
 
-    def _bleu(self, side: Eole | Ours, name: str) -> float:
-        return sacrebleu.corpus_bleu(side.translate(name, self.sources, 32)[0], [self.references]).score
+    def _bleu(self, outputs: list[str]) -> float:
+        return sacrebleu.corpus_bleu(outputs, [self.references]).score
+
+    def _eole_trial(self) -> dict:
+        """A short run in its fastest precision."""
+        trials = []
+        for precision in EOLE_PRECISIONS[self.eole.device]:
+            with suppress(subprocess.CalledProcessError):
+                trials.append(self.eole.train("speed", TIMED_STEPS, 0.003, "LSTM", precision))
+        return min(trials, key=lambda trial: trial["seconds"])
 
     def _eole_run(self, rate: float, pace: dict) -> dict:
         """As many steps as fit ten minutes at the pace of an earlier run: its schedule needs their number."""
         steps = round(EOLE_SECONDS * pace["steps"] / pace["seconds"])
         name = f"rate-{rate}-steps-{steps}"
-        return self.eole.train(name, steps, rate) | {"rate": rate, "name": name, "bleu": self._bleu(self.eole, name)}
+        run = self.eole.train(name, steps, rate, "LSTM", pace["precision"])
+        outputs, _ = self.eole.translate(name, self.sources, 32, pace["precision"])
+        return run | {"rate": rate, "name": name, "bleu": self._bleu(outputs)}
 
     def _eole_runs(self) -> list[dict]:
         """Ten minutes at each rate, two at a time on a CPU. These alone are kept between calls."""
@@ -95,7 +105,7 @@ class Contest:
         if kept.exists():
             runs = json.loads(kept.read_text())
         else:
-            trial = self.eole.train("speed", TIMED_STEPS, 0.003)
+            trial = self._eole_trial()
             with ThreadPoolExecutor(2 if self.eole.device == "cpu" else 1) as pool:
                 runs = list(pool.map(self._eole_run, EOLE_RATES, [trial] * len(EOLE_RATES)))
         # A short trial can misjudge the pace, and Eole must have its full time.
@@ -107,11 +117,12 @@ class Contest:
     def quality(self) -> Iterator[Row]:
         runs = self._eole_runs()
         for run in runs:
-            what = f"Eole's validation BLEU after {run['steps']:,} steps at rate {run['rate']}"
+            what = f"Eole's validation BLEU after {run['steps']:,} steps at rate {run['rate']}, in {run['precision']}"
             yield [what, "", f"{run['bleu']:.1f} in {run['seconds']:.0f} s", ""]
         goal = max(runs, key=lambda run: run["bleu"])
         for steps in OUR_STEPS:
-            seconds, bleu = self.ours.train("quality", steps, RECIPE)["seconds"], self._bleu(self.ours, "quality")
+            seconds = self.ours.train("quality", steps, RECIPE)["seconds"]
+            bleu = self._bleu(self.ours.translate("quality", self.sources, 32)[0])
             if bleu >= goal["bleu"]:
                 break
         # Where sharing the machine made Eole's run longer, it is still charged only its ten minutes.
@@ -125,8 +136,11 @@ class Contest:
         best = max(self._eole_runs(), key=lambda run: run["bleu"])
         if not (self.ours.folder / "models" / "quality").exists():
             yield from self.quality()
-        searches = {
-            "Eole": partial(self.eole.translate, best["name"]),
+        theirs = {
+            f"Eole in {precision}": partial(self.eole.translate, best["name"], precision=precision)
+            for precision in EOLE_PRECISIONS[self.eole.device]
+        }
+        searches = theirs | {
             "exact": partial(self.ours.translate, "quality"),
             "approximate": partial(self.ours.translate, "quality", approximate=True),
         }
@@ -136,14 +150,15 @@ class Contest:
         for name in searches:
             outputs, seconds = min((each[name] for each in found), key=lambda result: result[1])
             pieces = sum(map(len, self.ours.prepared.tokenizer.target.encode(outputs))) / len(outputs)
-            rates[name], bleu = len(outputs) / seconds, sacrebleu.corpus_bleu(outputs, [self.references]).score
+            rates[name], bleu = len(outputs) / seconds, self._bleu(outputs)
             shown[name] = f"{rates[name]:.0f} ({bleu:.2f} BLEU, outputs of {pieces:.0f} pieces)"
+        fastest = max(theirs, key=rates.get)
         for name in ("exact", "approximate"):
             yield [
                 f"Sentences a second, beam 5, {name}",
                 shown[name],
-                shown["Eole"],
-                f"{rates[name] / rates['Eole']:.2f} times",
+                "; ".join(f"{other}: {shown[other]}" for other in theirs),
+                f"{rates[name] / rates[fastest]:.2f} times Eole's best",
             ]
 
 
