@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import StoppingCriteria, StoppingCriteriaList
 
+from onevector.runtime.products import fast_products
 from onevector.systems.transformers.prompting import Prompt
 
 # An output is capped once it has twice its source's tokens and twice its length as well. Either alone could stop a
@@ -122,7 +123,7 @@ class Generator:
         else:
             inputs = self._padded([row.input_ids + row.output_ids for row in rows], "left")
         most_tokens = min(max(row.most_tokens for row in rows), self.positions or 10**9)
-        with torch.inference_mode():
+        with torch.inference_mode(), fast_products(self.model):
             return self.model.generate(
                 **inputs,
                 **options,
