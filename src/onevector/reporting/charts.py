@@ -111,14 +111,17 @@ def label_ends(axes: Any, labels: list[EndLabel]) -> None:
 
 def _spread(heights: list[float], gap: float) -> list[float]:
     """Rising heights, moved to be a gap apart. A crowd is centred on where its members were."""
+
+    def bottom(crowd: list[float]) -> float:
+        centred = float(np.mean(crowd)) - gap * (len(crowd) - 1) / 2
+        return max(centred, 0)  # any lower, it would run into the labels of the axis
+
     crowds: list[list[float]] = []
     for height in heights:
         crowds.append([height])
-        while len(crowds) > 1 and np.mean(crowds[-1]) - np.mean(crowds[-2]) < gap * len(crowds[-2] + crowds[-1]) / 2:
+        while len(crowds) > 1 and bottom(crowds[-1]) < bottom(crowds[-2]) + gap * len(crowds[-2]):
             crowds[-2:] = [crowds[-2] + crowds[-1]]
-    return [
-        float(np.mean(crowd)) + gap * (place - (len(crowd) - 1) / 2) for crowd in crowds for place in range(len(crowd))
-    ]
+    return [bottom(crowd) + gap * place for crowd in crowds for place in range(len(crowd))]
 
 
 def best_of_each_kind(results: Results) -> list[str]:
@@ -219,7 +222,7 @@ def bucket_axis(axes: Any, results: Results, with_counts: bool = False) -> int:
 def log_axis(axis: Any) -> None:
     """Plain tick labels: Matplotlib's own need the maths that is turned off here."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
-    axis.set_major_formatter(lambda value, _: format(value, ",g" if 1e-3 <= value < 1e6 else ".0e"))
+    axis.set_major_formatter(lambda value, _: format(value, ",.9g" if 1e-3 <= value < 1e8 else ".0e"))
     axis.set_minor_locator(NullLocator())
     low, high = axis.get_view_interval()
     if high < 6 * low:  # it may hold only one of the ticks below
