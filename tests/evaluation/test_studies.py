@@ -13,6 +13,8 @@ from torch import nn
 from onevector import Encoded, Encoder, studies
 from onevector.config.schema import Study
 from onevector.evaluation.study_results import Joined, PathLength, Speed
+from onevector.model.mixers.gated_delta import GatedDelta
+from onevector.model.mixers.mamba2 import Mamba2
 from onevector.reporting.page import drawings, sections
 from onevector.reporting.sections.costs import slope
 from onevector.reporting.style import make_figure, styling
@@ -158,6 +160,16 @@ def test_depth_is_linear_logarithmic_and_constant_and_state_is_counted():
         [64, 128, 256],
     ]
     assert not cost_of([16], "lstm").streams
+
+
+@pytest.mark.parametrize("mixer", [Mamba2, GatedDelta])
+def test_a_chunked_scans_depth_grows_with_its_chunks(mixer):
+    def depth(tokens):
+        x, mask = torch.randn(1, tokens, 8), torch.ones(1, tokens, dtype=torch.bool)
+        return cost.sequential_depth(lambda: mixer(8)(x, mask, None)[0].sum())
+
+    first, second = np.diff([depth(tokens) for tokens in (256, 512, 1024)])
+    assert second == 2 * first > 0
 
 
 def test_the_longest_input_does_not_overflow_the_stack():

@@ -143,7 +143,9 @@ def sequential_depth(compute: Callable[[], Tensor]) -> int:
         if unknown := [node for node in inputs if node not in depths]:
             waiting += unknown
         else:
-            depths[waiting.pop()] = 1 + max((depths[node] for node in inputs), default=0)
+            done = waiting.pop()
+            own_depth = getattr(done, "sequential_depth", 1)  # a custom autograd.Function may hide a loop
+            depths[done] = own_depth + max((depths[node] for node in inputs), default=0)
     deepest = max(depths.values())
     # Free the graph from its end, a node at a time: all at once, a long chain overflows the C stack.
     del inputs, unknown

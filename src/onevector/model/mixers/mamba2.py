@@ -119,6 +119,7 @@ class _PassStates(torch.autograd.Function):
         for chunk in range(len(written)):
             torch.addcmul(written[chunk], decays[chunk], states[chunk], out=states[chunk + 1])
         ctx.save_for_backward(decays, states)
+        ctx.sequential_depth = len(written)  # for the cost study, which would see one operation
         return states[:-1], states[-1].clone()
 
     @staticmethod
