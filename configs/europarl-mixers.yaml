@@ -3,17 +3,29 @@
 extends: europarl
 model: {width: 192, embedding: 192}
 models:
-  transformer: {mixers: [attention, attention]}
-  mamba2: {mixers: [mamba2, mamba2]}
+  transformer:
+    mixers: [attention, attention]
+    train: {learning_rate: 6e-3}
+  mamba2:
+    mixers: [mamba2, mamba2]
+    train: {learning_rate: 2.5e-3}
   delta:
     mixers: [&small {name: gated-delta, heads: 8, keys: 16, values: 24}, *small]
+    train: {learning_rate: 6e-3}
   delta-4x:  # fewer and larger heads give four times the state from as many weights
     mixers: [&large {name: gated-delta, heads: 2, keys: 84, values: 96}, *large]
+    train: {learning_rate: 2.5e-3}
   hybrid:
     mixers: [*small, attention]
-  # At a width of 192 the single vector stays under 15 BLEU on short sentences.
-  single-vector: {attention: none, width: 384}
-  attention: {attention: dot, width: 384}
+    train: {learning_rate: 6e-3}
+  single-vector:
+    attention: none
+    width: 384  # at 192 it stays under 15 BLEU on short sentences
+    train: {learning_rate: 2.5e-3}
+  attention:
+    attention: dot
+    width: 384
+    train: {learning_rate: 2.5e-3}
 train:
   steps: 9000
   optimizer: muon
