@@ -117,7 +117,8 @@ evaluate:
   other_tests: {}
   systems: {}
   prompts: {}
-studies: []
+studies:
+- cost
 report:
   title: The bottleneck in today's models
   question: How much does a model with a state of fixed size lose as sentences grow?
@@ -129,6 +130,7 @@ provenance:
   format: 5
   command:
   - mixers
+  - studies=[cost]
   versions:
     python: 3.11.7
     onevector: 0.1.0
