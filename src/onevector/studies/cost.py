@@ -148,7 +148,7 @@ def sequential_depth(compute: Callable[[], Tensor]) -> int:
             depths[done] = own_depth + max((depths[node] for node in inputs), default=0)
     deepest = max(depths.values())
     # Free the graph from its end, a node at a time: all at once, a long chain overflows the C stack.
-    del inputs, unknown
+    del inputs, unknown, done
     while depths:
         depths.popitem()
     return deepest
