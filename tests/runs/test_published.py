@@ -56,7 +56,8 @@ def test_one_model_joins_the_published_curve_with_paired_tests(cache):
     results, published = onevector.run("encoders", MINE | cache, only=["mine"]), read_results(ROOT / "reports/encoders")
     assert list(results["systems"]) == [*published["systems"], "mine"] and not results["warnings"]
     assert [path.name for path in Path("runs/encoders/models").iterdir()] == ["mine"]
-    assert all(results["systems"][name]["bleu"] == own["bleu"] for name, own in published["systems"].items())
+    for name, own in published["systems"].items():
+        assert results["systems"][name]["bleu"] == pytest.approx(own["bleu"], abs=1e-12)  # CPUs round the last bit
     assert results["comparisons"][-1]["bleu"]["significant"] and results["systems"]["lstm"]["origin"] == "published"
     assert "Published, with the same data and settings" in Path("runs/encoders/report.html").read_text()
 
@@ -91,5 +92,5 @@ def test_the_published_news_lines_join_a_run_on_other_text(tiny, corpora, monkey
     settings = MINE | news | {"data.path": "corpus", "data.target_lang": "fr"}
     joined = onevector.run(tiny, settings, only=["mine"])["other_tests"]["news"]
     then = read_results(ROOT / "reports/europarl")["other_tests"]["newstest2014"]["systems"]["attention"]
-    assert joined["systems"]["attention (published, other text)"]["bleu"] == then["bleu"]
+    assert joined["systems"]["attention (published, other text)"]["bleu"] == pytest.approx(then["bleu"], abs=1e-12)
     assert len(joined["comparisons"]) == 2 and "trained on other text" in joined["about"]["Published"]
