@@ -16,6 +16,7 @@ def settings():
 @pytest.fixture
 def any_cpu_is_amds(monkeypatch):
     monkeypatch.setattr(products, "is_amd", lambda: True)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     products._is_worth_it_and_exact.cache_clear()
     yield
     products._is_worth_it_and_exact.cache_clear()
@@ -34,6 +35,12 @@ def test_products_keep_all_of_float32s_digits(any_cpu_is_amds, shape):
 
 def test_a_cpu_that_would_round_is_left_alone(any_cpu_is_amds, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: torch.mm(a.bfloat16().float(), b))
+    with fast_products(LARGE):
+        assert settings() == ("highest", True)
+
+
+def test_a_cpu_without_avx512_keeps_its_flash_attention(any_cpu_is_amds, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     with fast_products(LARGE):
         assert settings() == ("highest", True)
 

@@ -1,4 +1,4 @@
-"""Faster float32 matrix products on AMD's CPUs.
+"""Faster float32 matrix products on AMD's CPUs with AVX-512.
 
 torch gives them to Intel's MKL, which leaves AVX-512 unused there. oneDNN uses it, and is over twice as fast. torch's
 only way to choose oneDNN is to allow products in bfloat16, and on these CPUs oneDNN does not take up that offer.
@@ -35,8 +35,10 @@ def fast_products(model: nn.Module) -> Iterator[None]:
 
 @cache
 def _is_worth_it_and_exact() -> bool:
-    # The same setting would let a GPU round.
-    if torch.cuda.is_available() or not is_amd():
+    if torch.cuda.is_available():  # the same setting would let a GPU round
+        return False
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if not (is_amd() and has_avx512):  # with AVX2 alone, MKL is as fast
         return False
     with _bfloat16_allowed(), torch.autocast("cpu", enabled=False):
         numbers = torch.full((_PROBE_SIZE, _PROBE_SIZE), _NEEDS_FLOAT32, dtype=torch.float32)
