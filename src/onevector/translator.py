@@ -31,6 +31,8 @@ from onevector.storage.text import MAX_SENTENCE, tidy
 
 _BATCH_SIZE = 64
 _BATCH_TOKENS = 40_000  # source tokens times beam: a few very long lines must not fill the memory
+# Search copies each hypothesis's state at every step. On a CPU, larger copies each need fresh pages of memory.
+_CPU_STATE_NUMBERS = 9_000_000
 _MOST_NAMED = 10  # pieces of unknown text in a notice
 _NOTHING = Hypothesis([], 0.0, False)  # the translation of an empty sentence
 
@@ -110,7 +112,7 @@ class Translator:
         tokens_done, tokens_in_all = 0, sum(lengths)
         with self._inference():
             model = approximated(self.model) if approximate else self.model
-            for rows in batches_by_length(lengths, batch_size, _BATCH_TOKENS // beam):
+            for rows in self._search_batches(sentences, lengths, batch_size, beam):
                 stepper = ModelStepper(model, *self._source([sentences[row] for row in rows]))
                 caps = torch.tensor([output_cap(lengths[row]) for row in rows], device=self.device)
                 for row, hypothesis in zip(rows, beam_search(stepper, caps, beam, length_penalty, banned), strict=True):
@@ -254,6 +256,20 @@ class Translator:
         """Tidy sentences as a model takes them."""
         rows = [[*ids, END] for ids in self.tokenizer.source.encode(sentences)]
         return pad(rows, self.device), SourceSentences(sentences)
+
+    def _search_batches(
+        self, sentences: list[str], lengths: list[int], batch_size: int, beam: int
+    ) -> Iterator[list[int]]:
+        """The rows to search at once. On a CPU, a batch whose states are too large is split."""
+        copies_the_source = self.model.encoder is None  # an encoder's output is shared by a sentence's hypotheses
+        for rows in batches_by_length(lengths, batch_size, _BATCH_TOKENS // beam):
+            if copies_the_source and self.device.type == "cpu" and len(rows) > 1:
+                (largest,) = self.model.state_sizes(*self._source([sentences[rows[0]]]))
+                numbers = largest.numbers * beam * len(rows)
+                pieces = min(len(rows), 1 + numbers // _CPU_STATE_NUMBERS)
+                yield from (piece.tolist() for piece in np.array_split(rows, pieces))
+            else:
+                yield rows
 
     def _in_batches(self, sentences: list[str]) -> Iterator[tuple[list[int], Tensor, SourceSentences]]:
         """All of them, the empty ones too, with the rows that each batch has."""

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import onevector
 from onevector import OnevectorError
 from onevector.evaluation.results import Results
+from onevector.model.search import beam_search
 from onevector.reporting.page import sections
 
 FADING = f"{ROOT}/examples/fading.py:Fading"
@@ -30,6 +31,23 @@ def test_its_state_is_counted_and_said_to_grow_or_not(trained):
     fixed, hybrid = read_results(trained)["systems"].values()
     assert fixed["readable"] == fixed["most_readable"] == 4 * 32 * 8 + 3 * (32 + 2 * 32) + 32 * 16
     assert (fixed["grows"], hybrid["grows"]) == (False, True) and "control" in sections(Results.load(trained))
+
+
+def test_a_batch_of_large_states_is_split_and_translates_as_before(trained, monkeypatch):
+    model = onevector.load(trained / HYBRID, device="cpu")
+    sentences = ["two birds", "", "the old dogs follow one cat", "one cat", "the dogs follow two birds"]
+    batches = []
+
+    def search(stepper, caps, *settings):
+        batches.append(len(caps))
+        return beam_search(stepper, caps, *settings)
+
+    monkeypatch.setattr("onevector.translator.beam_search", search)
+    whole = model.translate(sentences, beam=2)
+    largest = model.sizes(sentences)[:, 2].max()
+    monkeypatch.setattr("onevector.translator._CPU_STATE_NUMBERS", 5 * largest)
+    assert model.translate(sentences, beam=2) == whole
+    assert batches == [4, 2, 2]
 
 
 def test_it_resumes_to_the_same_weights(tiny, trained):
