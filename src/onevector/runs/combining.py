@@ -10,6 +10,7 @@ from onevector.errors import OnevectorError
 from onevector.evaluation.counts import Counts
 from onevector.evaluation.differences import differing_keys
 from onevector.evaluation.examples import Examples
+from onevector.runs.missing_lines import without_lines_now_present
 from onevector.runs.stored_run import StoredRun
 from onevector.runtime.progress import log
 
@@ -38,6 +39,8 @@ def combine(runs: list[StoredRun]) -> StoredRun:
     )
     for run in rest:
         add_run(combined, run)
+    combined.results.warnings = without_lines_now_present(combined.results.warnings, combined.counts.systems)
+    combined.results.caveats = without_lines_now_present(combined.results.caveats, combined.counts.systems)
     combined.results.about = _facts_of_all(runs, labels)
     combined.results.repeating = None  # each run's own page says how
     if any(run.results.report != first.results.report for run in others):

@@ -8,6 +8,7 @@ from onevector.evaluation.differences import differing_keys, system_settings
 from onevector.evaluation.results import SystemFacts
 from onevector.runs.combining import add_counts, add_run
 from onevector.runs.inputs import Inputs
+from onevector.runs.missing_lines import missing_lines_warning
 from onevector.runs.scoring import Scorer
 from onevector.runs.stored_run import StoredRun, published_runs
 from onevector.runtime.progress import log
@@ -50,11 +51,7 @@ class Published:
             else:
                 fewest = min(differences, key=len, default=["no published run has that name"])
                 missing.setdefault("; ".join(fewest), []).append(name)
-        for reason, names in missing.items():
-            them = "them" if len(names) > 1 else "it"
-            self.warnings.append(
-                f"There is no line for {', '.join(names)}: {reason}. To train {them} here, name {them} with --only too."
-            )
+        self.warnings += [missing_lines_warning(names, reason) for reason, names in missing.items()]
 
     def _find_other_tests(self, inputs: Inputs, runs: list[StoredRun]) -> None:
         for title, test in inputs.other_tests.items():
