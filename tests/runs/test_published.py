@@ -87,12 +87,15 @@ def test_finished_models_keep_their_lines_and_a_wrong_name_is_refused(tiny, run_
 
 def test_a_joined_report_misses_only_the_lines_that_none_of_its_runs_has(tiny):
     settings = {"models": {"a": {}, "b": {"width": 8}, "c": {"width": 12}}, "train.steps": 1}
-    for name in ("a", "b"):
+    for name in ("a", "b", "c"):
         onevector.run(tiny, settings, out=name, only=name)
     assert cli("report", "a", "b", "--out", "joined").returncode == 0
     joined = read_results("joined")
     missing = "There is no line for c: no published run has that name. To train it here, name it with --only too."
     assert list(joined["systems"]) == ["a", "b"] and joined["warnings"] == joined["caveats"] == [missing]
+    assert cli("report", "joined", "c", "--out", "whole").returncode == 0
+    whole = read_results("whole")
+    assert not whole["warnings"] and whole["about"]["Joined from"] == "a, b, c"
 
 
 def test_the_published_news_lines_join_a_run_on_other_text(tiny, corpora, monkeypatch):

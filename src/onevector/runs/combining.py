@@ -14,6 +14,8 @@ from onevector.runs.missing_lines import without_lines_now_present
 from onevector.runs.stored_run import StoredRun
 from onevector.runtime.progress import log
 
+_JOINED_FROM = "Joined from"
+
 
 def combine(runs: list[StoredRun]) -> StoredRun:
     """Other systems that share a name get their run's name before it."""
@@ -56,8 +58,9 @@ def _as_exported(run: StoredRun) -> StoredRun:
 
 
 def _facts_of_all(runs: list[StoredRun], labels: list[str]) -> dict[str, str]:
-    about = {"Joined from": ", ".join(labels)}
-    for key in dict.fromkeys(key for run in runs for key in run.results.about):
+    origins = [run.results.about.get(_JOINED_FROM, label) for label, run in zip(labels, runs, strict=True)]
+    about = {_JOINED_FROM: ", ".join(origins)}
+    for key in dict.fromkeys(key for run in runs for key in run.results.about if key != _JOINED_FROM):
         facts = {label: fact for label, run in zip(labels, runs, strict=True) if (fact := run.results.about.get(key))}
         if len(facts) == len(runs) and len(set(facts.values())) == 1:
             about[key] = facts[labels[0]]
