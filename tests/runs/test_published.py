@@ -85,8 +85,9 @@ def test_finished_models_keep_their_lines_and_a_wrong_name_is_refused(tiny, run_
         onevector.run(tiny, MINE, only=["min"])
 
 
-def test_a_joined_report_misses_only_the_lines_that_none_of_its_runs_has(tiny):
+def test_models_that_were_trained_apart_join_into_their_experiments_report(tiny):
     settings = {"models": {"a": {}, "b": {"width": 8}, "c": {"width": 12}}, "train.steps": 1}
+    settings |= {"report.title": "In parts", "report.control": "b"}
     for name in ("a", "b", "c"):
         onevector.run(tiny, settings, out=name, only=name)
     assert cli("report", "a", "b", "--out", "joined").returncode == 0
@@ -96,6 +97,7 @@ def test_a_joined_report_misses_only_the_lines_that_none_of_its_runs_has(tiny):
     assert cli("report", "joined", "c", "--out", "whole").returncode == 0
     whole = read_results("whole")
     assert not whole["warnings"] and whole["about"]["Joined from"] == "a, b, c"
+    assert (whole["report"]["title"], whole["report"]["control"]) == ("In parts", "b")
 
 
 def test_the_published_news_lines_join_a_run_on_other_text(tiny, corpora, monkeypatch):

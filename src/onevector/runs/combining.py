@@ -35,19 +35,27 @@ def combine(runs: list[StoredRun]) -> StoredRun:
     labels = [run.folder.resolve().name for run in runs]
     if len(set(labels)) < len(runs):
         labels = [run.folder.as_posix() for run in runs]
-    combined, *rest = (
+    renamed = [
         run.pick({name: f"{label}/{name}" if name in clashing else name for name in run.counts.systems})
         for run, label in zip(runs, labels, strict=True)
-    )
+    ]
+    combined, *rest = renamed
     for run in rest:
         add_run(combined, run)
     combined.results.warnings = without_lines_now_present(combined.results.warnings, combined.counts.systems)
     combined.results.caveats = without_lines_now_present(combined.results.caveats, combined.counts.systems)
     combined.results.about = _facts_of_all(runs, labels)
     combined.results.repeating = None  # each run's own page says how
-    if any(run.results.report != first.results.report for run in others):
-        combined.results.report = ReportConfig()
+    combined.results.report = _shared_report([run.results.report for run in renamed])
     return combined
+
+
+def _shared_report(reports: list[ReportConfig]) -> ReportConfig:
+    """The runs' own, if they agree. A run that lacks the control's line names no control, and agrees with any."""
+    controls = {report.control for report in reports if report.control}
+    control = controls.pop() if len(controls) == 1 else None
+    first, *others = (report.model_copy(update={"control": control}) for report in reports)
+    return first if all(report == first for report in others) else ReportConfig()
 
 
 def _as_exported(run: StoredRun) -> StoredRun:
