@@ -1,5 +1,5 @@
 # Today's fixed-state models on Europarl, beside the two designs of 2014. All train on the same batches.
-# Each learning rate is the best of europarl-mixers-rates. About half an hour a model and seed, one core each.
+# Each learning rate is the best of europarl-mixers-rates. About 40 minutes a model and seed, one core each.
 extends: europarl
 model: {width: 192, embedding: 192}
 models:
@@ -20,7 +20,7 @@ models:
     train: {learning_rate: 6e-3}
   single-vector:
     attention: none
-    width: 384  # at 192 it stays under 15 BLEU on short sentences
+    width: 384  # narrower is weaker on short sentences, and wider gains little
     train: {learning_rate: 2.5e-3}
   attention:
     attention: dot
