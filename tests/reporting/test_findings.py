@@ -73,7 +73,7 @@ def test_a_model_that_differs_in_more_than_its_state_is_on_no_line_and_is_named(
     results.systems["means-8"].settings["train.steps"] = 5
     results.systems["mine"].settings["model.position_prior"] = False
     apart, prior = section(results, "sizes").notes
-    assert "means-8 (train.steps: 5)" in apart and prior.endswith("which the others have: mine.py:Mine.")
+    assert "means-8 (train.steps: 5)" in apart and prior.endswith("which the rest have: mine.py:Mine.")
 
 
 def test_with_one_size_there_is_no_such_section():
@@ -339,6 +339,15 @@ def test_each_design_is_given_as_a_share_of_the_control():
     )
     assert layer.startswith("With attention in one layer, hybrid differs from delta")
     assert "window is a control" in " ".join(found.notes)
+
+
+def test_a_note_that_holds_within_one_family_names_it():
+    results = with_a_control()
+    results.systems["delta"].settings = BASE | {"train.learning_rate": 0.5}
+    results.systems["window"] = results.systems["vector"].model_copy(update={"attention": "dot", "slots": 4})
+    notes = " ".join(section(results, "sizes").notes)
+    assert "The learning rates of the decoder-only models differ" in notes
+    assert "no position prior, which the rest of the encoder-decoder models have: single vector." in notes
 
 
 def test_the_two_families_are_drawn_apart():

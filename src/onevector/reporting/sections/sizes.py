@@ -57,11 +57,12 @@ def sizes(results: Results) -> Section | None:
     for name, system in counted.items():
         families.setdefault(family_of(system), {})[name] = system
     designs = {family: _designs(systems) for family, systems in families.items()}
-    answers = [
-        _conclusion(systems, results, f"of the {family} models " if len(families) > 1 else "")
-        for family, systems in families.items()
-    ]
-    notes = [note for family, systems in families.items() for note in _differences(systems, designs[family])]
+    answers = []
+    notes = []
+    for family, systems in families.items():
+        among = f" of the {family} models" if len(families) > 1 else ""
+        answers.append(_conclusion(systems, results, among))
+        notes += _differences(systems, designs[family], among)
     seeds = " Small dots are single seeds." if results.has_seeds else ""
     return Section(
         title="What does a state of each size buy?",
@@ -126,7 +127,7 @@ def _designs(systems: Systems) -> Designs:
     return designs
 
 
-def _differences(systems: Systems, designs: Designs) -> list[str]:
+def _differences(systems: Systems, designs: Designs, among: str) -> list[str]:
     main = _main_group(systems)
     first = next(iter(main.values()))
     notes = []
@@ -136,16 +137,16 @@ def _differences(systems: Systems, designs: Designs) -> list[str]:
         if name not in main
     ]
     if apart:
-        notes.append(f"These differ from the rest in more than their state: {listed(apart)}.")
+        notes.append(f"These differ from the rest{among} in more than their state: {listed(apart)}.")
     if set(_TUNED) & set(differing_keys(main.values())):
         rates = [f"{name} {system.settings.get(_TUNED[0])}" for name, system in main.items()]
-        notes.append(f"Their learning rates differ: {listed(rates)}.")
+        notes.append(f"The learning rates{among} differ: {listed(rates)}.")
     with_prior = {
         name for name, system in systems.items() if system.settings.get("model.position_prior") and system.slots
     }
     without = [design for design, models in designs.items() if not with_prior & models.keys()]
     if with_prior and without:
-        notes.append(f"These have no position prior, which the others have: {listed(without)}.")
+        notes.append(f"These have no position prior, which the rest{among} have: {listed(without)}.")
     return notes
 
 
@@ -169,7 +170,7 @@ def _conclusion(systems: Systems, results: Results, among: str) -> str:
     lengths = f"{results.first.retention.long.label} {results.unit}"
     sentences = []
     if best := [f"{scored(size.names[0])} with {size.numbers:,} numbers" for size in contested or fixed]:
-        sentences.append(f"On {lengths}, the best BLEU {among}from a fixed state is {listed(best)}.")
+        sentences.append(f"On {lengths}, the best BLEU{among} from a fixed state is {listed(best)}.")
     leads = {size.numbers: long_lead(results, *size.names[:2]) for size in contested}
     if tied := [f"{numbers:,}" for numbers, lead in leads.items() if not lead.significant]:
         sentences.append(f"With {listed(tied)} numbers, the best is not clearly ahead of the next.")
